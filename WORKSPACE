@@ -1,0 +1,5 @@
+workspace(name = "stoker")
+
+load("//bazel:repositories.bzl", "stoker_repositories")
+
+stoker_repositories()

@@ -1,0 +1,96 @@
+# The C++ toolchain knows where these headers and libraries are: see scripts/bazel.sh.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "boost",
+    linkopts = ["-pthread"],
+)
+
+cc_library(
+    name = "boost_context",
+    linkopts = ["-lboost_context"],
+)
+
+cc_library(name = "cli11")
+
+cc_library(
+    name = "crypto",
+    linkopts = ["-lcrypto"],
+)
+
+# Headers alone: NVRTC and the driver are opened on first use.
+cc_library(
+    name = "cuda_headers",
+    linkopts = ["-ldl"],
+)
+
+cc_library(
+    name = "curl",
+    linkopts = ["-lcurl"],
+)
+
+cc_library(
+    name = "fmt",
+    linkopts = ["-lfmt"],
+)
+
+cc_library(
+    name = "gtest_main",
+    testonly = True,
+    linkopts = ["-lgtest_main"],
+    deps = [":gtest"],
+)
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    linkopts = [
+        "-lgmock",
+        "-lgtest",
+        "-pthread",
+    ],
+)
+
+cc_library(name = "json")
+
+cc_library(
+    name = "libzip",
+    linkopts = ["-lzip"],
+)
+
+# Last-resort defaults for NVRTC and for the simulator's host compiler.
+cc_library(
+    name = "locations",
+    hdrs = ["include/stoker_deps/locations.h"],
+    includes = ["include"],
+)
+
+cc_library(
+    name = "spdlog",
+    defines = [
+        "SPDLOG_COMPILED_LIB",
+        "SPDLOG_FMT_EXTERNAL",
+        "SPDLOG_SHARED_LIB",
+    ],
+    linkopts = ["-lspdlog"],
+    deps = [":fmt"],
+)
+
+cc_library(
+    name = "sqlite",
+    linkopts = ["-lsqlite3"],
+)
+
+# libtorch registers its operators as it loads, so it must stay even if no symbol refers to it.
+cc_library(
+    name = "torch",
+    linkopts = ["-Wl,--push-state,--no-as-needed,-ltorch,-ltorch_cpu,-lc10,--pop-state"],
+)
+
+cc_library(
+    name = "zstd",
+    linkopts = ["-lzstd"],
+)

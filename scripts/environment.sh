@@ -1,0 +1,47 @@
+# Creates the pinned environments. They live outside the checkout, where a second clone finds them.
+
+state=${STOKER_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'dev: %s\n' "$*" >&2
+  exit 1
+}
+
+# Prints a short hash of a file's lines other than comments.
+content_key() { grep -v '^ *#' "$1" | sha256sum | cut -c1-12; }
+
+# create_once DIR COMMAND...: runs COMMAND unless an earlier run completed DIR. Environments hold
+# their own path, so they cannot be made elsewhere and renamed; a marker stands for the rename.
+create_once() {
+  local directory=$1
+  shift
+  [[ -e $directory/.complete ]] && return
+  mkdir -p "$state"
+  (
+    flock 9
+    [[ -e $directory/.complete ]] && exit
+    rm -rf "$directory"
+    "$@" >&2
+    touch "$directory/.complete"
+  ) 9>"$directory.lock"
+}
+
+create_environment() {
+  local file=$1 prefix=$2 installer
+  installer=$(type -P micromamba || type -P mamba || type -P conda) ||
+    die "micromamba, mamba or conda must be on PATH. To get micromamba, which needs no root, see
+https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  say "Installing $(basename "$file") into $prefix (first run only)"
+  "$installer" env create --yes --quiet --file "$file" --prefix "$prefix"
+}
+
+# Sets $tools and puts its programs on PATH.
+activate_tools() {
+  tools=$state/tools-$(content_key "$root/environment.yml")
+  create_once "$tools" create_environment "$root/environment.yml" "$tools"
+  [[ $PATH == "$tools/bin:"* ]] || export PATH=$tools/bin:$PATH
+  export PYTHONPATH=$root/client/python:$root/compiler/capture/python${PYTHONPATH:+:$PYTHONPATH}
+  export PYTHONNOUSERSITE=1
+}
