@@ -1,0 +1,45 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+
+package(default_visibility = [
+    "//cli:__subpackages__",
+    "//client:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+stoker_cc_library(
+    name = "cache",
+    srcs = [
+        "layered_cache.cc",
+        "open_cache.cc",
+    ],
+    hdrs = [
+        "layered_cache.h",
+        "open_cache.h",
+    ],
+    deps = [
+        ":server_client",
+        "//artifact:cache",
+        "//artifact/store:local_store",
+    ],
+)
+
+stoker_cc_library(
+    name = "server_client",
+    srcs = [
+        "http_client.cc",
+        "server_client.cc",
+        "server_url.cc",
+    ],
+    hdrs = [
+        "http_client.h",
+        "server_client.h",
+        "server_url.h",
+    ],
+    deps = [
+        "//artifact:digest",
+        "//artifact:error",
+        "//artifact:file",
+        "//artifact/store:batch",
+        "@stoker_deps//:curl",
+    ],
+)
