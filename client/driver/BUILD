@@ -1,0 +1,42 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+
+stoker_cc_library(
+    name = "simulator_api",
+    hdrs = ["simulator_api.h"],
+    visibility = ["//client/simulator:__pkg__"],
+    deps = ["@stoker_deps//:cuda_headers"],
+)
+
+stoker_cc_library(
+    name = "driver",
+    srcs = [
+        "device_memory.cc",
+        "driver.cc",
+        "driver_api.cc",
+        "kernel.cc",
+        "simulator.cc",
+        "simulator_path.cc",
+        "simulator_path.h",
+        "stream.cc",
+    ],
+    hdrs = [
+        "device_memory.h",
+        "driver.h",
+        "driver_api.h",
+        "kernel.h",
+        "simulator.h",
+        "stream.h",
+    ],
+    linkopts = ["-ldl"],
+    visibility = [
+        "//cli:__subpackages__",
+        "//client:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":simulator_api",
+        "//artifact:error",
+        "@stoker_deps//:cuda_headers",
+        "@stoker_deps//:fmt",
+    ],
+)
