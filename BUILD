@@ -1,1 +1,23 @@
+load("//bazel/private:settings.bzl", "string_flag")
+
+package(default_visibility = ["//visibility:public"])
+
 exports_files(["LICENSE"])
+
+# The URL of a Stoker server: --@stoker//:cache=http://cache.example.com:8420
+string_flag(
+    name = "cache",
+    build_setting_default = "",
+)
+
+# The absolute path of a local store. Without one, a build keeps no kernels on this machine.
+string_flag(
+    name = "cache_dir",
+    build_setting_default = "",
+)
+
+# The absolute path of the file that holds the server's token.
+string_flag(
+    name = "token_file",
+    build_setting_default = "",
+)

@@ -2,4 +2,7 @@
 
 load(":repositories.bzl", "stoker_repositories")
 
-repositories = module_extension(implementation = lambda _: stoker_repositories())
+def _repositories_impl(_):
+    stoker_repositories(register_toolchain = False)
+
+repositories = module_extension(implementation = _repositories_impl)

@@ -11,8 +11,7 @@ create_once "$modules" write_offline_modules "$modules"
 # LibTorch add 1 to 2 s of sandbox set-up to every compile. The environment's path holds its hash,
 # so another environment changes every command line, and with it every action's key.
 write_settings() {
-  local cuda=$tools/targets/x86_64-linux
-  local compile=-std=c++20:-isystem$tools/include:-isystem$cuda/include
+  local compile=-std=c++20:-isystem$tools/include:-isystem$tools/targets/x86_64-linux/include
   compile+=:-isystem$tools/include/torch/csrc/api/include:-ffile-prefix-map=$tools=environment
   local link=-B$tools/bin:-fuse-ld=mold:-L$tools/lib:-Wl,-rpath,$tools/lib
   mkdir "$settings"
@@ -25,9 +24,12 @@ common "--repo_env=BAZEL_CXXOPTS=$compile"
 common "--repo_env=BAZEL_LINKOPTS=$link"
 common "--disk_cache=$state/disk-cache"
 common --incompatible_strict_action_env
+# The environments may be under /tmp, which a sandbox would hide.
+common --noincompatible_sandbox_hermetic_tmp
 RC
 }
-settings=$state/settings-$(content_key <(cat "$root/scripts/bazel.sh" && echo "$tools $modules"))
+settings_key=$(content_key <(cat "$root/scripts/bazel.sh" - <<<"$tools $modules"))
+settings=$state/settings-$settings_key
 create_once "$settings" write_settings
 
 # conda's `bazel` wrapper splits arguments at spaces, so call what it wraps.

@@ -45,3 +45,13 @@ activate_tools() {
   export PYTHONPATH=$root/client/python:$root/compiler/capture/python${PYTHONPATH:+:$PYTHONPATH}
   export PYTHONNOUSERSITE=1
 }
+
+# Runs Bazel on Stoker itself, from whichever directory.
+stoker_bazel() { (cd "$root" && ./dev bazel "$@"); }
+
+# Installs this checkout outside it, and makes that the Stoker of the shell and of the Bazel rules.
+activate_stoker() {
+  export STOKER_PREFIX=$state/installed-$(content_key <(echo "$root"))
+  "$root/dev" install "$STOKER_PREFIX"
+  export PATH=$STOKER_PREFIX/bin:$PATH
+}

@@ -8,6 +8,11 @@ write_in_package() {
   cat >"$1"
 }
 
+forward_to_native() {
+  local rule
+  for rule; do printf 'def %s(**kwargs):\n    native.%s(**kwargs)\n' "$rule" "$rule"; done
+}
+
 write_constraints() {
   local setting=$1 value
   shift
@@ -35,7 +40,7 @@ BUILD
 }
 
 write_offline_modules() {
-  local module rule
+  local module
   mkdir -p "$1/registry"
   cd "$1"
   echo "common \"--registry=file://${PWD// /%20}/registry\" --lockfile_mode=off" >bazelrc
@@ -49,8 +54,9 @@ write_offline_modules() {
     write_in_package $module/WORKSPACE </dev/null
     echo "common \"--override_repository=$module=$PWD/$module\"" >>bazelrc
   done
-  for rule in binary import library test toolchain toolchain_suite; do
-    printf 'def cc_%s(**kwargs):\n    native.cc_%s(**kwargs)\n' $rule $rule
-  done | write_in_package rules_cc/cc/defs.bzl
+  forward_to_native cc_{binary,import,library,test,toolchain,toolchain_suite} |
+    write_in_package rules_cc/cc/defs.bzl
+  forward_to_native py_{binary,library,test} | write_in_package rules_python/python/defs.bzl
+  write_in_package bazel_skylib/bzl_library.bzl <<<'def bzl_library(**kwargs): pass'
   write_platforms
 }

@@ -1,0 +1,86 @@
+"""Stoker's public rules. docs/bazel-rules.md is their manual."""
+
+load("//bazel/private:model.bzl", _StokerModelInfo = "StokerModelInfo", _model = "stoker_model")
+load("//bazel/private:model_test.bzl", _model_test = "stoker_model_test")
+load("//bazel/private:toolchain.bzl", _toolchain = "stoker_toolchain")
+
+StokerModelInfo = _StokerModelInfo
+stoker_toolchain = _toolchain
+
+def stoker_model(
+        name,
+        factory = None,
+        exported = None,
+        srcs = [],
+        deps = [],
+        data = [],
+        imports = [],
+        inputs = {},
+        dims = {},
+        archs = ["sm_80", "sm_90"],
+        hot_shapes = [],
+        weights = None,
+        **kwargs):
+    """Compiles a PyTorch model into the bundle `<name>.stk`.
+
+        stoker_model(
+            name = "encoder",
+            srcs = ["encoder.py"],
+            factory = "encoder:create",
+            inputs = {"input_ids": "i64[batch, seq]"},
+            dims = {"batch": "1..64", "seq": "1..512"},
+        )
+
+    Args:
+      name: The target, and the bundle's stem.
+      factory: "module:function". The function takes nothing and returns a `torch.nn.Module`.
+      exported: A .pt2 file from `torch.export.save`, in place of a factory.
+      srcs: The factory's Python files.
+      deps: Targets with further Python files, such as a `py_library` or a `filegroup`.
+      data: Files that the factory reads.
+      imports: Folders to add to Python's search path, relative to this package.
+      inputs: A type for each parameter of `forward()`, by name.
+      dims: A range for each named size. It includes both ends.
+      archs: The GPU architectures to compile for.
+      hot_shapes: Shapes that get kernels of their own, such as "batch=1,seq=128".
+      weights: A .safetensors file to write the factory's own weights to.
+      **kwargs: The attributes that all rules have.
+    """
+    _model(
+        name = name,
+        bundle = name + ".stk",
+        factory = factory,
+        exported = exported,
+        srcs = srcs,
+        deps = deps,
+        data = data,
+        imports = imports,
+        inputs = inputs,
+        dims = dims,
+        archs = archs,
+        hot_shapes = hot_shapes,
+        weights = weights,
+        **kwargs
+    )
+
+def stoker_model_test(name, model, device = "sim", shapes = [], values = {}, **kwargs):
+    """Checks that a model's bundle matches eager PyTorch, with random weights and inputs.
+
+        stoker_model_test(name = "encoder_test", model = ":encoder")
+
+    Args:
+      name: The test.
+      model: A `stoker_model`.
+      device: "sim" for the simulator, which needs no GPU, or "cuda" or "cuda:N".
+      shapes: Shapes such as "batch=3,seq=7", in place of the ends of each range.
+      values: A range for each integer input that needs one, such as {"labels": "0..9"}.
+      **kwargs: The attributes that all tests have.
+    """
+    _model_test(
+        name = name,
+        model = model,
+        device = device,
+        shapes = shapes,
+        values = values,
+        **kwargs
+    )

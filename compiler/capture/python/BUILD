@@ -1,0 +1,5 @@
+filegroup(
+    name = "python",
+    srcs = glob(["stoker_capture/*.py"]),
+    visibility = ["//visibility:public"],
+)

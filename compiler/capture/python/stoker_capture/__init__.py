@@ -1,0 +1,11 @@
+"""The torch.export step: turns a module into the .pt2 archives that `stoker compile` reads.
+
+declaration = Declaration.parse({"x": "f32[batch, 3]"}, {"batch": "1..64"})
+archives = capture(module, declaration, Path("encoder.capture"))
+"""
+
+from stoker_capture.declaration import Declaration
+from stoker_capture.errors import CaptureError
+from stoker_capture.variants import capture
+
+__all__ = ["CaptureError", "Declaration", "capture"]

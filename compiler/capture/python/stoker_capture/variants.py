@@ -1,0 +1,85 @@
+"""Exports a model as often as it takes to cover its declared ranges."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import sympy
+from torch import nn
+
+from stoker_capture.archive import write_archive
+from stoker_capture.coverage import Region, find_uncovered, holds, python_text, truth_in
+from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
+from stoker_capture.errors import CaptureError, error_at
+from stoker_capture.export import Guard, Trace, export_at
+from stoker_capture.size_one import size_one_guards
+
+# Enough for size 1 in three dimensions, or in two with a threshold on one of them.
+_MOST_VARIANTS = 8
+
+
+def capture(
+    module: nn.Module, declaration: Declaration, directory: Path, target: str | None = None
+) -> list[Path]:
+    """Puts `module` in eval mode, and writes its variants to `directory`, the most general first.
+
+    Error messages of the compiled model name `target` as the place where it was declared.
+    """
+    traces = _cover(module.eval(), declaration)
+    directory.mkdir(parents=True, exist_ok=True)
+    dims = {
+        name: [str(axis) if axis.dim else None for axis in tensor.axes]
+        for name, tensor in declaration.inputs.items()
+    }
+    notes = {"dims": dims} | ({"target": target} if target else {})
+    paths = []
+    for index, trace in enumerate(sorted(traces, key=lambda trace: len(trace.fixed))):
+        # PyTorch's own list leaves out the guards on a dimension that is no axis's size.
+        trace.program._guards_code = _guards_code(trace.guards, declaration)
+        paths.append(directory / f"{index}.pt2")
+        write_archive(trace.program, notes, paths[-1])
+    return paths
+
+
+def _cover(module: nn.Module, declaration: Declaration) -> list[Trace]:
+    traces: list[Trace] = []
+    sizes: Sizes | None = declaration.typical_sizes()
+    while sizes is not None:
+        if len(traces) == _MOST_VARIANTS:
+            raise _too_many_variants(traces[-1], sizes)
+        trace = export_at(module, declaration, sizes)
+        trace.guards.extend(size_one_guards(trace, declaration, sizes))
+        traces.append(trace)
+        sizes = find_uncovered([_region(trace) for trace in traces], declaration)
+    return traces
+
+
+def _region(trace: Trace) -> Region:
+    fixed = [sympy.Eq(dim_symbol(name), size) for name, size in trace.fixed.items()]
+    return fixed + [guard.condition for guard in trace.guards]
+
+
+def _too_many_variants(last: Trace, uncovered: Sizes) -> CaptureError:
+    failed = (g.line for g in last.guards if g.line and not holds([g.condition], uncovered))
+    return error_at(
+        next(failed, None),
+        f"The model is a different program at too many sizes: {_MOST_VARIANTS} variants still "
+        f"do not cover {describe_sizes(uncovered)}.",
+        "Replace loops and branches on sizes with tensor operations, or narrow dims.",
+    )
+
+
+def _guards_code(guards: Sequence[Guard], declaration: Declaration) -> list[str]:
+    """Python text over the inputs' sizes, for the guards that the ranges do not imply."""
+    spellings: dict[str, str] = {}
+    axes = [
+        (axis, f"L[{name!r}].size()[{index}]")
+        for name, tensor in declaration.inputs.items()
+        for index, axis in enumerate(tensor.axes)
+    ]
+    for axis, size in sorted(axes, key=lambda pair: (pair[0].scale, abs(pair[0].offset))):
+        if axis.offset:
+            size = f"({size} {'-' if axis.offset > 0 else '+'} {abs(axis.offset)})"
+        if axis.dim:
+            spellings.setdefault(axis.dim, size if axis.scale == 1 else f"({size} // {axis.scale})")
+    conditions = dict.fromkeys(guard.condition for guard in guards)
+    return [python_text(c, spellings) for c in conditions if not truth_in(c, declaration.dims)]
