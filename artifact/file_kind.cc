@@ -1,0 +1,40 @@
+#include "artifact/file_kind.h"
+
+#include <algorithm>
+
+namespace stoker::artifact {
+
+std::string describe_file_kind(std::string_view bytes) {
+  constexpr size_t kSample = 1 << 20;
+  const std::string_view head = bytes.substr(0, kSample);
+  // A zip file lists its members at its end.
+  const std::string_view tail = bytes.substr(bytes.size() - head.size());
+  const auto lists = [&](std::string_view member) { return tail.find(member) != tail.npos; };
+
+  if (bytes.empty()) return "empty";
+  if (head.starts_with("\x89STK")) return "a Stoker bundle";
+  if (head.starts_with("PK")) {
+    if (!lists("PK\x05\x06")) return "a zip archive that is cut short";
+    if (lists("/aotinductor/")) return "an AOTInductor package";
+    if (lists("/archive_format")) return "a torch.export archive";
+    if (lists("/constants.pkl")) return "a TorchScript archive";
+    if (lists("/data.pkl")) return "a pickle from torch.save, such as a state_dict";
+    return "a zip archive";
+  }
+  if (head.size() > 8 && head[7] == 0 && head[8] == '{') return "a safetensors file";
+  if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
+    return "a Python pickle, such as a state_dict";
+  }
+  // Protocol buffers: the IR version, then the producer's name, the graph or an operator set.
+  if (head.size() > 2 && head[0] == 0x08 &&
+      (head[2] == 0x12 || head[2] == 0x3a || head[2] == 0x42)) {
+    return "an ONNX model";
+  }
+  if (head.starts_with("\177ELF")) return "a program or a library";
+  if (head.starts_with("version https://git-lfs")) return "a Git LFS pointer (run `git lfs pull`)";
+  const bool is_text =
+      std::none_of(head.begin(), head.end(), [](unsigned char c) { return c < 9; });
+  return is_text ? "a text file" : "of an unknown kind";
+}
+
+}  // namespace stoker::artifact
