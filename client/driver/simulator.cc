@@ -51,8 +51,8 @@ void require_written(const void* data, size_t size, std::string_view what) {
   size_t offset = 0;
   api().check(api().stoker_sim_find_unwritten(data, size, &offset), "check", what);
   if (offset != size) {
-    throw Error(fmt::format("{} is incomplete: byte {} of its {} was never written", what, offset,
-                            size));
+    throw Error(
+        fmt::format("{} is incomplete: byte {} of its {} was never written", what, offset, size));
   }
 }
 

@@ -32,8 +32,7 @@ fs::path own_file() {
 
 void add_neighbours(const fs::path& file, std::vector<fs::path>& directories) {
   const fs::path directory = file.parent_path();
-  directories.insert(directories.end(),
-                     {directory, directory / "../lib", directory / "../../lib"});
+  directories.insert(directories.end(), {directory, directory / "../lib", directory / "../../lib"});
   for (fs::path up = directory; up.native().find("/bazel-out/") != std::string::npos;
        up = up.parent_path()) {
     directories.push_back(up / kPackage);

@@ -1,0 +1,46 @@
+load("//bazel/private:cc.bzl", "stoker_cc_binary")
+load("//bazel/private:embed.bzl", "stoker_embed")
+
+stoker_embed(
+    name = "prelude",
+    files = {
+        "cuda_on_host.cuh": "kCudaOnHost",
+        "host_abi.h": "kHostAbi",
+    },
+    namespace = "stoker::client::simulator",
+)
+
+# Opened at run time, as libcuda.so.1 is: depend on it as data, and call it through //client/driver.
+stoker_cc_binary(
+    name = "libstoker_sim.so",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    copts = ["-fno-semantic-interposition"],
+    linkopts = [
+        "-Wl,-soname,libstoker_sim.so",
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-z,defs",
+        # Kernels' host code takes libm from us.
+        "-Wl,--push-state,--no-as-needed,-lm,--pop-state",
+        "-ldl",
+        "-pthread",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "exports.lds",
+        ":prelude",
+        "//artifact:architecture",
+        "//artifact:digest",
+        "//artifact:error",
+        "//artifact:file",
+        "//client/driver:simulator_api",
+        "@stoker_deps//:boost",
+        "@stoker_deps//:boost_context",
+        "@stoker_deps//:cuda_headers",
+        "@stoker_deps//:fmt",
+        "@stoker_deps//:locations",
+    ],
+)

@@ -1,0 +1,8 @@
+{
+  global:
+    cu[A-Z]*;
+    stoker_sim_*;
+    __wrap_*;
+  local:
+    *;
+};
