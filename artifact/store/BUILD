@@ -18,6 +18,7 @@ stoker_cc_library(
         "batch.h",
         "entry.h",
     ],
+    linkopts = ["-pthread"],
     deps = [
         "//artifact:cache",
         "//artifact:compression",

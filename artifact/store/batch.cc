@@ -1,5 +1,10 @@
 #include "artifact/store/batch.h"
 
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <unordered_map>
 #include <utility>
 
 #include "artifact/compression.h"
@@ -16,50 +21,90 @@ constexpr uint64_t kBatchOverhead = 28;
 constexpr uint64_t kEntryOverhead = 92;
 constexpr uint64_t kBlobOverhead = sizeof(Digest) + sizeof(uint64_t);
 
+constexpr uint64_t kBytesPerThread = 128 << 10;
+constexpr unsigned kMaxThreads = 8;
+
+// Hashing is most of the cost of a hit (8 ms a megabyte without SHA instructions), so blobs are
+// shared out among the cores. `bytes` is their total size.
+template <typename Item, typename Action>
+void for_each_in_parallel(std::vector<Item>& items, uint64_t bytes, const Action& action) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < items.size(); i = next++) action(items[i]);
+  };
+  const auto threads = std::min<uint64_t>(
+      {bytes / kBytesPerThread, items.size(), std::thread::hardware_concurrency(), kMaxThreads});
+  std::vector<std::future<void>> helpers;
+  // The default policy falls back to this thread when no other can be started.
+  for (uint64_t i = 1; i < threads; ++i) helpers.push_back(std::async(work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+using OpenedBlobs = std::map<BlobRef, std::optional<std::string>>;
+
 // Checks each blob once, however many entries list it.
-class BlobOpener {
- public:
-  explicit BlobOpener(const Batch& batch) : batch_(batch) {}
-
-  std::optional<CacheEntry> open(const Entry& entry) {
-    CacheEntry blobs;
+OpenedBlobs open_blobs(const Batch& batch) {
+  OpenedBlobs opened;
+  std::vector<OpenedBlobs::iterator> pending;
+  uint64_t bytes = 0;
+  for (const auto& [key, entry] : batch.entries) {
     for (const BlobRef& blob : entry) {
-      const auto frame = batch_.frames.find(blob.digest);
-      if (frame == batch_.frames.end()) return std::nullopt;
-      const auto [opened, is_new] = opened_.try_emplace(blob);
-      std::optional<std::string>& data = opened->second;
-      if (is_new) data = open_blob(blob, frame->second);
-      if (!data) return std::nullopt;
-      blobs.push_back(*data);
+      const auto [slot, is_new] = opened.try_emplace(blob);
+      if (!is_new || !batch.frames.contains(blob.digest)) continue;
+      pending.push_back(slot);
+      bytes += blob.size;
     }
-    return blobs;
   }
-
- private:
-  const Batch& batch_;
-  std::map<BlobRef, std::optional<std::string>> opened_;
-};
+  for_each_in_parallel(pending, bytes, [&](OpenedBlobs::iterator slot) {
+    slot->second = open_blob(slot->first, batch.frames.at(slot->first.digest));
+  });
+  return opened;
+}
 
 }  // namespace
 
 Batch pack(const CacheEntries& entries) {
+  struct Packed {
+    std::string_view data;
+    Digest digest;
+    std::string frame;
+  };
+  std::vector<Packed> distinct;
+  std::unordered_map<std::string_view, size_t> position;
+  uint64_t bytes = 0;
+  for (const auto& [key, blobs] : entries) {
+    for (const std::string& blob : blobs) {
+      if (!position.emplace(blob, distinct.size()).second) continue;
+      distinct.push_back({.data = blob});
+      bytes += blob.size();
+    }
+  }
+  for_each_in_parallel(distinct, bytes, [](Packed& blob) {
+    blob.digest = Digest::of(blob.data);
+    blob.frame = compress(blob.data);
+  });
+
   Batch batch;
   for (const auto& [key, blobs] : entries) {
     Entry& entry = batch.entries[key];
     for (const std::string& blob : blobs) {
-      const Digest digest = Digest::of(blob);
-      entry.push_back({.digest = digest, .size = blob.size()});
-      if (!batch.frames.contains(digest)) batch.frames.emplace(digest, compress(blob));
+      entry.push_back({.digest = distinct[position.at(blob)].digest, .size = blob.size()});
     }
   }
+  for (Packed& blob : distinct) batch.frames.emplace(blob.digest, std::move(blob.frame));
   return batch;
 }
 
 CacheEntries unpack(const Batch& batch) {
-  BlobOpener opener(batch);
+  const OpenedBlobs opened = open_blobs(batch);
   CacheEntries entries;
   for (const auto& [key, entry] : batch.entries) {
-    if (auto blobs = opener.open(entry)) entries.emplace(key, std::move(*blobs));
+    CacheEntry blobs;
+    for (const BlobRef& blob : entry) {
+      if (const std::optional<std::string>& data = opened.at(blob)) blobs.push_back(*data);
+    }
+    if (blobs.size() == entry.size()) entries.emplace(key, std::move(blobs));
   }
   return entries;
 }

@@ -51,7 +51,7 @@ int write_new_file(const fs::path& path, std::string_view contents) {
 void throw_file_error(std::string_view action, const fs::path& path, int code) {
   const std::string message = "cannot " + std::string(action) + " " + path.string() + ": " +
                               std::generic_category().message(code);
-  if (code == ENOSPC || code == EDQUOT || code == EFBIG) throw DiskFullError(message);
+  if (means_no_space(code)) throw DiskFullError(message);
   throw Error(message);
 }
 

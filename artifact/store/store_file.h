@@ -17,6 +17,8 @@ class DiskFullError : public Error {
   using Error::Error;
 };
 
+inline bool means_no_space(int code) { return code == ENOSPC || code == EDQUOT || code == EFBIG; }
+
 [[noreturn]] void throw_file_error(std::string_view action, const std::filesystem::path& path,
                                    int code = errno);
 

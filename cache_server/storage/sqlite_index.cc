@@ -28,7 +28,11 @@ constexpr const char* kSetUp = R"(
   const int code = sqlite3_errcode(database);
   const std::string message = "the index " + std::string(sqlite3_db_filename(database, "main")) +
                               " failed: " + sqlite3_errmsg(database);
-  if (code == SQLITE_FULL) throw artifact::DiskFullError(message);
+  // SQLite calls a spent quota an I/O error.
+  if (code == SQLITE_FULL ||
+      (code == SQLITE_IOERR && artifact::means_no_space(sqlite3_system_errno(database)))) {
+    throw artifact::DiskFullError(message);
+  }
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
     throw Error(message + ". Stop the server and remove index.sqlite*; builds will fill it again.");
   }

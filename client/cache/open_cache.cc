@@ -49,9 +49,9 @@ std::unique_ptr<artifact::Cache> open_cache(const CacheSettings& settings,
   }
   std::unique_ptr<ServerClient> server;
   if (settings.url && !settings.url->empty()) {
-    ServerUrl url = ServerUrl::parse(*settings.url);
+    const ServerUrl url = ServerUrl::parse(*settings.url);
     if (!is_offline()) {
-      server = std::make_unique<ServerClient>(std::move(url), settings.token_file.value_or(""));
+      server = std::make_unique<ServerClient>(url, settings.token_file.value_or(""));
     }
   }
   return std::make_unique<LayeredCache>(std::move(local), std::move(server), std::move(warn));

@@ -24,7 +24,7 @@ struct CacheSettings {
 // server is left out, wherever its URL came from. Throws `UsageError` for a malformed URL.
 //
 // The cache's own methods never throw: a layer that fails calls `warn` once, and is then left
-// alone. One thread may use it at a time.
+// alone. One thread may use it at a time. Open it early: libcurl starts in the background.
 std::unique_ptr<artifact::Cache> open_cache(const CacheSettings& settings,
                                             std::function<void(const std::string&)> warn);
 

@@ -61,8 +61,12 @@ Result decode_answer(Result (*decode)(std::string_view), std::string_view body) 
 
 }  // namespace
 
-ServerClient::ServerClient(ServerUrl url, std::filesystem::path token_file, Patience patience)
-    : url_(std::move(url)), token_file_(std::move(token_file)), patience_(patience) {}
+ServerClient::ServerClient(const ServerUrl& url, const std::filesystem::path& token_file,
+                           Patience patience)
+    : url_(url.base), http_(std::async([=] {
+        return std::make_unique<HttpClient>(url, token_file.empty() ? "" : read_token(token_file),
+                                            patience);
+      })) {}
 
 Batch ServerClient::lookup(std::span<const Digest> keys) {
   const std::string answer = call("POST", "/v1/lookup", artifact::encode_keys(keys));
@@ -80,8 +84,7 @@ std::vector<Digest> ServerClient::upload(const Batch& batch) {
 }
 
 std::string ServerClient::call(const char* method, std::string_view path, std::string_view body) {
-  if (!http_) http_.emplace(url_, token_file_.empty() ? "" : read_token(token_file_), patience_);
-  HttpResponse response = http_->send(method, path, body);
+  HttpResponse response = http_.get()->send(method, path, body);
   if (response.status != 200) throw Error(describe_refusal(response));
   return std::move(response.body);
 }

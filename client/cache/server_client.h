@@ -1,7 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <future>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,8 +18,9 @@ namespace stoker::client {
 // The server's API. Each method is one round trip, and throws `Error` with the cause if it fails.
 class ServerClient {
  public:
-  // Reads the token, if a file is named, and starts libcurl on the first request.
-  ServerClient(ServerUrl url, std::filesystem::path token_file, Patience patience = {});
+  // An empty path means no token. A token that cannot be read fails the requests, not this.
+  ServerClient(const ServerUrl& url, const std::filesystem::path& token_file,
+               Patience patience = {});
 
   // The entries that the server has, with their blobs not yet checked.
   artifact::Batch lookup(std::span<const artifact::Digest> keys);
@@ -27,15 +29,14 @@ class ServerClient {
   // Returns the keys for which the server keeps a different result.
   std::vector<artifact::Digest> upload(const artifact::Batch& batch);
 
-  const std::string& url() const { return url_.base; }
+  const std::string& url() const { return url_; }
 
  private:
   std::string call(const char* method, std::string_view path, std::string_view body);
 
-  ServerUrl url_;
-  std::filesystem::path token_file_;
-  Patience patience_;
-  std::optional<HttpClient> http_;
+  std::string url_;
+  // Starting libcurl takes 4 ms, which the caller can spend on working out its keys.
+  std::shared_future<std::unique_ptr<HttpClient>> http_;
 };
 
 }  // namespace stoker::client
