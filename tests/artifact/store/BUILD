@@ -1,0 +1,28 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library", "stoker_cc_test")
+
+stoker_cc_library(
+    name = "fixtures",
+    testonly = True,
+    srcs = ["fixtures.cc"],
+    hdrs = ["fixtures.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//artifact:cache",
+        "//artifact:error",
+    ],
+)
+
+stoker_cc_test(
+    name = "store_test",
+    srcs = [
+        "batch_test.cc",
+        "local_store_test.cc",
+    ],
+    deps = [
+        ":fixtures",
+        "//artifact:error",
+        "//artifact:file",
+        "//artifact/store:batch",
+        "//artifact/store:local_store",
+    ],
+)

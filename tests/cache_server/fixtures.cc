@@ -1,0 +1,93 @@
+#include "tests/cache_server/fixtures.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <utility>
+
+#include "artifact/error.h"
+
+namespace stoker::test {
+namespace {
+
+sockaddr_in loopback(uint16_t port) {
+  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+}
+
+}  // namespace
+
+TestServer::TestServer(const std::filesystem::path& directory, cache_server::ApiLimits limits)
+    : directory_(directory),
+      storage_(directory),
+      api_(
+          storage_, [](const std::string&) {}, limits),
+      server_(kAnyLoopbackPort, api_.router()) {}
+
+uint64_t TestServer::counter(const std::string& name) const {
+  const Socket socket = Socket::connect_to(server_.address().port);
+  socket.send("GET /metrics HTTP/1.0\r\n\r\n");
+  const std::string metrics = socket.receive_all();
+  const std::string line = "\nstoker_" + name + "_total ";
+  const size_t position = metrics.find(line);
+  ensure(position != std::string::npos, "the server has no such counter");
+  return std::stoull(metrics.substr(position + line.size()));
+}
+
+std::filesystem::path TestServer::blob_file(std::string_view contents) const {
+  const std::string name = artifact::Digest::of(contents).hex();
+  return directory_ / "blobs" / name.substr(0, 1) / name;
+}
+
+Socket Socket::connect_to(uint16_t port) {
+  Socket result(socket(AF_INET, SOCK_STREAM, 0));
+  const sockaddr_in address = loopback(port);
+  ensure(connect(result.fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
+         "cannot connect");
+  return result;
+}
+
+Socket Socket::bind_any() {
+  Socket result(socket(AF_INET, SOCK_STREAM, 0));
+  const sockaddr_in address = loopback(0);
+  ensure(bind(result.fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
+         "cannot bind");
+  return result;
+}
+
+Socket::Socket(Socket&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+
+Socket::~Socket() {
+  if (fd_ >= 0) close(fd_);
+}
+
+uint16_t Socket::port() const {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  getsockname(fd_, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin_port);
+}
+
+void Socket::listen() const { ensure(::listen(fd_, SOMAXCONN) == 0, "cannot listen"); }
+
+Socket Socket::accept() const { return Socket(::accept(fd_, nullptr, nullptr)); }
+
+void Socket::shut_down() const { shutdown(fd_, SHUT_RDWR); }
+
+bool Socket::send(std::string_view bytes) const {
+  return std::cmp_equal(::send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL), bytes.size());
+}
+
+std::string Socket::receive_until(std::string_view marker) const {
+  std::string received;
+  std::array<char, 4096> chunk{};
+  while (marker.empty() || received.find(marker) == std::string::npos) {
+    const ssize_t count = recv(fd_, chunk.data(), chunk.size(), 0);
+    if (count <= 0) break;
+    received.append(chunk.data(), count);
+  }
+  return received;
+}
+
+}  // namespace stoker::test
