@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <numeric>
+#include <optional>
 #include <utility>
 
 #include "client/simulator/fault.h"
@@ -15,7 +17,6 @@ namespace {
 
 namespace context = boost::context;
 
-constexpr unsigned kWarpSize = 32;
 constexpr size_t kStackSize = size_t{256} << 10;
 constexpr size_t kStackGuard = size_t{64} << 10;
 
@@ -38,7 +39,9 @@ struct BorrowedStack {
   void deallocate(context::stack_context&) const noexcept {}
 };
 
-bool has_lane(unsigned mask, unsigned lane) { return (mask >> lane & 1) != 0; }
+bool has_lane(unsigned mask, unsigned lane) {
+  return lane < BlockScheduler::kWarpSize && (mask >> lane & 1) != 0;
+}
 
 }  // namespace
 
@@ -63,108 +66,110 @@ BlockScheduler::BlockScheduler(const HostKernel& kernel, void** parameters,
 
 void BlockScheduler::run_block() {
   now_.first_phase_of_block = ++now_.phase;
-  start_threads();
+  run_all_threads();
   const size_t warps = (threads_.size() + kWarpSize - 1) / kWarpSize;
   do {
     for (unsigned i = 0; i < warps; ++i) finish_shuffles(in_order(i, warps) * kWarpSize);
   } while (pass_barrier());
 }
 
-void BlockScheduler::barrier(int line) { wait(State::kAtBarrier, line); }
-
-uint64_t BlockScheduler::shuffle(unsigned mask, uint64_t value, int lane_xor, int line) {
-  const unsigned lane = now_.thread % kWarpSize;
-  const unsigned source = lane ^ static_cast<unsigned>(lane_xor);
-  if (source >= kWarpSize || !has_lane(mask, lane) || !has_lane(mask, source)) {
-    fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
-         "the shuffle at line {} pairs lanes {} and {}, but its mask is {:#010x}", line, lane,
-         source, mask);
-  }
+BlockScheduler::Worker& BlockScheduler::next_worker() {
+  if (ready_.empty()) return main_;
+  now_.thread = ready_.back();
+  ready_.pop_back();
   Thread& thread = threads_[now_.thread];
-  thread.mask = mask;
-  thread.source_lane = source;
-  thread.value = value;
-  wait(State::kAtShuffle, line);
-  return thread.received;
+  stoker_sim_position.thread = thread.position;
+  if (thread.worker == nullptr) {
+    if (idle_.empty()) idle_.push_back(&new_worker());
+    thread.worker = idle_.back();
+    idle_.pop_back();
+  }
+  return *thread.worker;
+}
+
+BlockScheduler::Worker& BlockScheduler::new_worker() {
+  const auto entry = [this](context::fiber&& suspended) {
+    previous_->fiber = std::move(suspended);
+    try {
+      work();
+    } catch (const std::exception&) {  // Not `...`: Boost unwinds an abandoned fiber by throwing.
+      failure_ = std::current_exception();
+    }
+    previous_ = std::exchange(current_, &main_);
+    return std::move(main_.fiber);
+  };
+  const std::span<std::byte> stack = pooled_stack(workers_.size());
+  return workers_.emplace_back(context::fiber(std::allocator_arg, BorrowedStack{stack}, entry),
+                               stack);
+}
+
+void BlockScheduler::work() {
+  while (true) {
+    kernel_.run_thread(parameters_);
+    Thread& thread = threads_[now_.thread];
+    thread.state = State::kExited;
+    idle_.push_back(std::exchange(thread.worker, nullptr));
+    if (Worker& next = next_worker(); &next != current_) switch_to(next);
+  }
+}
+
+void BlockScheduler::run_ready_threads() {
+  if (order_ == Order::kForward) std::ranges::reverse(ready_);
+  switch_to(next_worker());
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void BlockScheduler::run_all_threads() {
+  ready_.resize(threads_.size());
+  std::iota(ready_.begin(), ready_.end(), 0);
+  run_ready_threads();
 }
 
 unsigned BlockScheduler::in_order(unsigned step, size_t count) const {
   return order_ == Order::kForward ? step : count - 1 - step;
 }
 
-void BlockScheduler::enter(unsigned thread) {
-  now_.thread = thread;
-  stoker_sim_position.thread = threads_[thread].position;
-  threads_[thread].state = State::kExited;  // Unless it waits before that.
-}
-
-void BlockScheduler::start_threads() {
-  const auto run_unstarted = [this](context::fiber&& scheduler) {
-    scheduler_ = std::move(scheduler);
-    try {
-      while (started_ < threads_.size()) {
-        enter(in_order(started_++, threads_.size()));
-        kernel_.run_thread(parameters_);
-      }
-    } catch (const std::exception&) {  // Not `...`: Boost unwinds an abandoned fiber by throwing.
-      failure_ = std::current_exception();
-    }
-    return std::move(scheduler_);
-  };
-  started_ = 0;
-  for (size_t fibers = 0; started_ < threads_.size(); ++fibers) {
-    const std::span<std::byte> stack = pooled_stack(fibers);
-    run_fiber(context::fiber(std::allocator_arg, BorrowedStack{stack}, run_unstarted), stack);
-  }
-}
-
-void BlockScheduler::run_fiber(context::fiber fiber, std::span<std::byte> stack) {
-  stack_ = stack;
-  fiber = std::move(fiber).resume();
-  if (failure_) std::rethrow_exception(failure_);
-  threads_[now_.thread].fiber = std::move(fiber);
-  threads_[now_.thread].stack = stack;
-}
-
-void BlockScheduler::resume(unsigned thread) {
-  enter(thread);
-  run_fiber(std::move(threads_[thread].fiber), threads_[thread].stack);
-}
-
-void BlockScheduler::wait(State state, int line) {
-  threads_[now_.thread].state = state;
-  threads_[now_.thread].line = line;
-  scheduler_ = std::move(scheduler_).resume();
-}
-
 // Runs a warp until each of its lanes has exited or is at a barrier.
 void BlockScheduler::finish_shuffles(unsigned first_thread) {
-  const std::span<Thread> warp = std::span(threads_).subspan(
-      first_thread, std::min<size_t>(kWarpSize, threads_.size() - first_thread));
+  const size_t end = std::min<size_t>(first_thread + kWarpSize, threads_.size());
   while (true) {
-    int stuck = -1;
-    unsigned ready = 0;
-    for (unsigned lane = 0; lane < warp.size() && ready == 0; ++lane) {
-      if (warp[lane].state != State::kAtShuffle) continue;
-      if (absent_lane(first_thread + lane) < 0) ready = warp[lane].mask;
-      if (stuck < 0) stuck = static_cast<int>(lane);
+    std::optional<unsigned> stuck;
+    for (unsigned thread = first_thread; thread < end && ready_.empty(); ++thread) {
+      if (threads_[thread].state != State::kAtShuffle) continue;
+      check_lanes(thread);
+      if (absent_lane(thread) < 0) exchange_values(first_thread, threads_[thread].mask);
+      if (!stuck) stuck = thread;
     }
-    if (stuck < 0) return;
-    if (ready == 0) {
-      now_.thread = first_thread + stuck;
-      const int lane = absent_lane(now_.thread);
+    if (!stuck) return;
+    if (ready_.empty()) {
+      now_.thread = *stuck;
+      const int lane = absent_lane(*stuck);
       fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
-           "divergent shuffle: the one at line {} waits for lane {}, which {}", warp[stuck].line,
-           lane, whereabouts(first_thread + lane));
+           "divergent shuffle: the one at line {} waits for lane {}, which {}",
+           threads_[*stuck].line, lane, whereabouts(first_thread + lane));
     }
-    for (unsigned lane = 0; lane < warp.size(); ++lane) {
-      if (has_lane(ready, lane)) warp[lane].received = warp[warp[lane].source_lane].value;
-    }
-    for (unsigned i = 0; i < warp.size(); ++i) {
-      const unsigned lane = in_order(i, warp.size());
-      if (has_lane(ready, lane)) resume(first_thread + lane);
-    }
+    run_ready_threads();
   }
+}
+
+void BlockScheduler::exchange_values(unsigned first_thread, unsigned mask) {
+  for (unsigned lanes = mask; lanes != 0; lanes &= lanes - 1) {
+    const unsigned thread = first_thread + std::countr_zero(lanes);
+    check_lanes(thread);
+    threads_[thread].received = threads_[first_thread + threads_[thread].source_lane].value;
+    ready_.push_back(thread);
+  }
+}
+
+inline void BlockScheduler::check_lanes(unsigned thread) {
+  const Thread& waiting = threads_[thread];
+  if (has_lane(waiting.mask, thread % kWarpSize) && has_lane(waiting.mask, waiting.source_lane)) {
+    return;
+  }
+  now_.thread = thread;
+  fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+       "the shuffle at line {} pairs lanes {} and {}, but its mask is {:#010x}", waiting.line,
+       thread % kWarpSize, waiting.source_lane, waiting.mask);
 }
 
 int BlockScheduler::absent_lane(unsigned thread) const {
@@ -194,7 +199,7 @@ bool BlockScheduler::pass_barrier() {
          to_string(threads_[i].position), whereabouts(i));
   }
   ++now_.phase;
-  for (unsigned i = 0; i < threads_.size(); ++i) resume(in_order(i, threads_.size()));
+  run_all_threads();
   return true;
 }
 

@@ -3,8 +3,11 @@
 #include <boost/context/fiber.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "client/simulator/host_abi.h"
@@ -25,6 +28,8 @@ std::string to_string(StokerSimDim3 coordinates);
 // wait, and then stays with that one: a kernel with no barrier or shuffle needs a single fiber.
 class BlockScheduler {
  public:
+  static constexpr unsigned kWarpSize = 32;
+
   BlockScheduler(const HostKernel& kernel, void** parameters, StokerSimDim3 block_size,
                  Order order);
 
@@ -34,15 +39,29 @@ class BlockScheduler {
   const Moment& now() const { return now_; }
 
   bool is_on_stack(const void* address) const {
-    return uintptr_t(address) - uintptr_t(stack_.data()) < stack_.size();
+    return uintptr_t(address) - uintptr_t(current_->stack.data()) < current_->stack.size();
   }
 
-  // These are called by the running thread, and return when the others have caught up.
-  void barrier(int line);
-  uint64_t shuffle(unsigned mask, uint64_t value, int lane_xor, int line);
+  // These are called by the running thread, and return when the others have caught up. They are
+  // inlined into their hooks because the CPU mispredicts every return that follows a switch.
+  [[gnu::always_inline]] void barrier(int line) { wait(State::kAtBarrier, line); }
+
+  [[gnu::always_inline]] uint64_t shuffle(unsigned mask, uint64_t value, int lane_xor, int line) {
+    Thread& thread = threads_[now_.thread];
+    thread.mask = mask;
+    thread.source_lane = (now_.thread % kWarpSize) ^ static_cast<unsigned>(lane_xor);
+    thread.value = value;
+    wait(State::kAtShuffle, line);
+    return thread.received;
+  }
 
  private:
   enum class State : uint8_t { kExited, kAtBarrier, kAtShuffle };
+
+  struct Worker {
+    boost::context::fiber fiber;  // Empty while it runs.
+    std::span<std::byte> stack;
+  };
 
   struct Thread {
     StokerSimDim3 position{};
@@ -52,18 +71,32 @@ class BlockScheduler {
     unsigned source_lane = 0;
     uint64_t value = 0;
     uint64_t received = 0;
-    std::span<std::byte> stack;
-    boost::context::fiber fiber;
+    Worker* worker = nullptr;  // Null before it starts and after it exits.
   };
 
+  [[gnu::always_inline]] void wait(State state, int line) {
+    threads_[now_.thread].state = state;
+    threads_[now_.thread].line = line;
+    switch_to(next_worker());
+  }
+
+  [[gnu::always_inline]] void switch_to(Worker& worker) {
+    previous_ = std::exchange(current_, &worker);
+    boost::context::fiber suspended = std::move(worker.fiber).resume();
+    previous_->fiber = std::move(suspended);
+  }
+
+  // Enters the next ready thread. Threads hand over directly, and the last returns to `main_`.
+  Worker& next_worker();
+  Worker& new_worker();
+  [[noreturn]] void work();
+  void run_ready_threads();
+  void run_all_threads();
   unsigned in_order(unsigned step, size_t count) const;
-  void enter(unsigned thread);
-  void start_threads();
-  void run_fiber(boost::context::fiber fiber, std::span<std::byte> stack);
-  void resume(unsigned thread);
-  void wait(State state, int line);
 
   void finish_shuffles(unsigned first_thread);
+  void exchange_values(unsigned first_thread, unsigned mask);
+  void check_lanes(unsigned thread);
   // The first lane of the shuffle that `thread` waits at which is not there too, or -1.
   int absent_lane(unsigned thread) const;
   bool pass_barrier();
@@ -73,11 +106,15 @@ class BlockScheduler {
   void** parameters_;
   Order order_;
   Moment now_;
-  unsigned started_ = 0;
-  std::span<std::byte> stack_;
-  std::exception_ptr failure_;
-  boost::context::fiber scheduler_;
   std::vector<Thread> threads_;
+  std::vector<unsigned> ready_;  // The next one is at the back.
+  std::exception_ptr failure_;
+
+  Worker main_;
+  Worker* current_ = &main_;
+  Worker* previous_ = nullptr;
+  std::vector<Worker*> idle_;
+  std::deque<Worker> workers_;
 };
 
 }  // namespace stoker::client::simulator

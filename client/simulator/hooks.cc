@@ -61,7 +61,6 @@ std::string integer(const Type* type, uintptr_t bits) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" {
 
 void stoker_sim_barrier(int line) { Launch::running().scheduler().barrier(line); }
@@ -141,6 +140,5 @@ void __wrap___ubsan_handle_builtin_unreachable(const Location* location) {
 }
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 }  // namespace stoker::client::simulator

@@ -34,7 +34,7 @@ class Handles {
 
   Handle add(Object object) {
     // Handles are opaque, and the lowest ones name special streams.
-    const auto handle = reinterpret_cast<Handle>(next_ += 16);  // NOLINT(performance-no-int-to-ptr)
+    const auto handle = reinterpret_cast<Handle>(next_ += 16);
     objects_.emplace(handle, std::move(object));
     return handle;
   }

@@ -28,16 +28,15 @@ void RaceDetector::refine(size_t boundaries) {
   cell_shift_ = shift;
 }
 
-Race RaceDetector::explain(Cell before, Cell current, Access access, const Moment& now) {
-  const AccessSet in_block = conflicts(current.by_other_threads, access);
-  Race race{.other = in_block != 0 ? in_block : conflicts(current.by_earlier_blocks, access),
-            .same_block = in_block != 0};
+Race RaceDetector::explain(Cell last, AccessSet in_block, AccessSet across_blocks,
+                           const Moment& now) {
+  Race race{.other = in_block != 0 ? in_block : across_blocks, .same_block = in_block != 0};
   const bool last_was_concurrent =
-      race.same_block ? before.thread != now.thread : before.phase < now.first_phase_of_block;
-  if (last_was_concurrent && conflicts(before.by_thread, access) != 0) {
-    race.other = conflicts(before.by_thread, access);
-    race.phase = before.phase;
-    race.thread = before.thread;
+      race.same_block ? last.thread != now.thread : last.phase < now.first_phase_of_block;
+  if (last_was_concurrent && (last.by_thread & race.other) != 0) {
+    race.other &= last.by_thread;
+    race.phase = last.phase;
+    race.thread = last.thread;
   }
   return race;
 }

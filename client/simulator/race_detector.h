@@ -31,30 +31,31 @@ class RaceDetector {
  public:
   explicit RaceDetector(size_t size) : size_(size) {}
 
-  std::optional<Race> record(size_t offset, size_t size, Access access, const Moment& now) {
+  [[gnu::always_inline]] std::optional<Race> record(size_t offset, size_t size, Access access,
+                                                    const Moment& now) {
     if (!cells_ || ((offset | size) & ((size_t{1} << cell_shift_) - 1)) != 0) refine(offset | size);
     Cell* const end = cells_.get() + ((offset + size) >> cell_shift_);
     for (Cell* slot = cells_.get() + (offset >> cell_shift_); slot != end; ++slot) {
-      Cell cell = *slot;
-      if (cell.phase != now.phase) {
-        if (cell.phase < now.first_phase_of_block) {
-          cell.by_earlier_blocks |= cell.by_block;
-          cell.by_block = 0;
-        }
-        cell.by_other_threads = 0;
-        cell.by_thread = 0;
-      } else if (cell.thread != now.thread) {
-        cell.by_other_threads |= cell.by_thread;
-        cell.by_thread = 0;
+      const Cell last = *slot;
+      const bool same_block = last.phase >= now.first_phase_of_block;
+      AccessSet by_thread = 0;
+      AccessSet by_other_threads = 0;
+      if (last.phase == now.phase) {
+        by_other_threads = last.by_other_threads;
+        (last.thread == now.thread ? by_thread : by_other_threads) |= last.by_thread;
       }
-      if (conflicts(cell.by_earlier_blocks | cell.by_other_threads, access) != 0) [[unlikely]] {
-        return explain(*slot, cell, access, now);
+      const AccessSet by_block = same_block ? last.by_block : 0;
+      const AccessSet by_earlier_blocks = last.by_earlier_blocks | (same_block ? 0 : last.by_block);
+      if (conflicts(by_earlier_blocks | by_other_threads, access) != 0) [[unlikely]] {
+        return explain(last, conflicts(by_other_threads, access),
+                       conflicts(by_earlier_blocks, access), now);
       }
-      cell.phase = now.phase;
-      cell.thread = now.thread;
-      cell.by_thread |= access;
-      cell.by_block |= access;
-      *slot = cell;
+      *slot = {.phase = now.phase,
+               .thread = now.thread,
+               .by_thread = by_thread | access,
+               .by_other_threads = by_other_threads,
+               .by_block = by_block | access,
+               .by_earlier_blocks = by_earlier_blocks};
     }
     return std::nullopt;
   }
@@ -76,7 +77,7 @@ class RaceDetector {
 
   // Cells start as wide as a vector, and are split when an access needs a finer grain.
   void refine(size_t boundaries);
-  static Race explain(Cell before, Cell current, Access access, const Moment& now);
+  static Race explain(Cell last, AccessSet in_block, AccessSet across_blocks, const Moment& now);
 
   size_t size_;
   int cell_shift_ = 4;
