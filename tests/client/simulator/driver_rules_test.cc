@@ -230,6 +230,11 @@ TEST_F(DriverRules, PrepareShowsTheCompilersMessage) {
               AllOf(HasSubstr("kernel.cu:2"), HasSubstr("__nonesuch")));
 }
 
+TEST(DriverTest, FindsAGpuOrPointsToTheSimulator) {
+  EXPECT_THAT(error_of([] { EXPECT_GT(Driver::cuda().device_count(), 0); }),
+              testing::AnyOf("no error", HasSubstr("--device sim")));
+}
+
 TEST(DriverDeathTest, MissingPartsAreNamed) {
   // The library and the compiler are chosen once, so each case needs a new process.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
