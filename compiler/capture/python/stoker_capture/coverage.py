@@ -93,7 +93,7 @@ def _first_outside(regions: Sequence[Region], box: Box, names: list[str]) -> Siz
 def python_text(condition: sympy.Basic, spellings: Mapping[str, str]) -> str:
     """`condition` as PyTorch writes guards, with each dimension spelled as given."""
     printer = PythonPrinter()
-    printer._print_Symbol = lambda symbol: spellings[symbol.name]  # type: ignore[method-assign]
+    printer._print_Symbol = lambda symbol: spellings[symbol.name]
     return str(printer.doprint(condition))
 
 
@@ -105,5 +105,4 @@ def _membership(regions: Sequence[Region], names: list[str]) -> Callable[..., bo
         for region in regions
     ]
     source = f"lambda {', '.join(spellings.values())}: {' or '.join(tests) or 'False'}"
-    function: Callable[..., bool] = eval(source, {**SYMPY_INTERP, "math": math})
-    return function
+    return eval(source, {**SYMPY_INTERP, "math": math})

@@ -61,14 +61,14 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
         for name, tensor in declaration.inputs.items()
     }
     args, kwargs = bind(module, inputs)
-    shapes = _dynamic_shapes(declaration, fixed, inputs)
+    shapes: Any = _dynamic_shapes(declaration, fixed, inputs)
     with (
         report_device_branches(),
         _explain_failure(sizes),
         refuse_autocast(),
         inference(),
         # By default export assumes, with no guard, that no size is 0 or 1.
-        torch.fx.experimental._config.patch(backed_size_oblivious=True),
+        mock.patch.object(torch.fx.experimental._config, "backed_size_oblivious", True),
         _GuardSqueezes(),
         _tolerate_guards() as environments,
     ):
@@ -136,7 +136,8 @@ def _tolerate_guards() -> Iterator[list[ShapeEnv]]:
 
     def locate(self: ShapeEnv, framework_loc: str | None = None) -> SLoc:
         line = current_line()
-        return SLoc(line and FrameSummary(line.file, line.number, "", lookup_line=False), None)
+        frame = FrameSummary(line.file, line.number, "", lookup_line=False) if line else None
+        return SLoc(frame, None)
 
     with (
         mock.patch.object(torch.export._trace, solve.__name__, tolerant_solve),

@@ -39,9 +39,7 @@ def _shapes_hold(trace: Trace, sizes: Sizes) -> bool:
     values = {symbol: size.xreplace(declared) for symbol, size in trace.symbols.items()}
 
     def recorded_shape(tensor: torch.Tensor) -> list[Any]:
-        return [
-            size if type(size) is int else size.node.expr.xreplace(values) for size in tensor.shape
-        ]
+        return [sympy.sympify(size).xreplace(values) for size in tensor.shape]
 
     def example(tensor: torch.Tensor) -> torch.Tensor:
         return torch.empty([int(size) for size in recorded_shape(tensor)], dtype=tensor.dtype)
@@ -53,7 +51,7 @@ def _shapes_hold(trace: Trace, sizes: Sizes) -> bool:
             # A size that depends on data is symbolic on both sides.
             expected == size
             for expected, size in zip(recorded_shape(recorded), result.shape, strict=True)
-            if type(size) is int and sympy.sympify(expected).is_number
+            if type(size) is int and expected.is_number
         )
 
     graph = trace.program.graph
