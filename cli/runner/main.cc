@@ -1,0 +1,88 @@
+// `stoker run` and `stoker verify`. They are a program of their own because loading LibTorch takes
+// 650 ms, which no other command should pay.
+
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <iostream>
+
+#include "artifact/error.h"
+#include "cli/runner/commands.h"
+
+namespace stoker::cli {
+namespace {
+
+enum ExitStatus : uint8_t { kDone = 0, kFailed = 1, kWrongUsage = 2, kRefusedByGuard = 3 };
+
+// Returns the option for the inputs.
+CLI::Option* add_model_options(CLI::App& command, ModelOptions& model) {
+  command.add_option("bundle", model.bundle, "The compiled model")->type_name("M.stk")->required();
+  command.add_option("--weights", model.weights, "A .safetensors or .pt2 file")->type_name("FILE");
+  command.add_option("--device", model.device, "cuda, cuda:N, or sim for the simulator")
+      ->type_name("DEVICE")
+      ->capture_default_str();
+  command
+      .add_option("--library", model.libraries, "A library of custom operators; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  return command.add_option("--inputs", model.inputs, "A .safetensors file, keyed by input name")
+      ->type_name("FILE");
+}
+
+ExitStatus dispatch(int argc, char** argv) {
+  CLI::App app("Runs models that Stoker compiled.", "stoker");
+  app.require_subcommand(1);
+  ModelOptions model;
+
+  std::filesystem::path outputs;
+  CLI::App& run_command = *app.add_subcommand("run", "Run a model once, from files to a file");
+  add_model_options(run_command, model);
+  run_command.add_option("--outputs", outputs, "The .safetensors file to write, keyed 0, 1, ...")
+      ->type_name("FILE")
+      ->required();
+  run_command.footer(
+      "Example:\n  stoker run encoder.stk --weights model.safetensors \\\n"
+      "    --inputs in.safetensors --outputs out.safetensors --device sim");
+
+  VerifyOptions options;
+  CLI::App& verify_command = *app.add_subcommand(
+      "verify", "Compare a model with eager PyTorch; weights and inputs not given are random");
+  CLI::Option* inputs = add_model_options(verify_command, model);
+  verify_command.add_option("--shape", options.shapes, "Sizes for random inputs; may be repeated")
+      ->type_name("NAME=SIZE,...")
+      ->allow_extra_args(false)
+      ->excludes(inputs);
+  verify_command.add_option("--seed", options.seed, "For everything that is random")
+      ->capture_default_str();
+  verify_command.add_flag("--json", options.json, "Print one JSON object");
+  verify_command.footer("Example:\n  stoker verify encoder.stk --device sim --shape batch=3,seq=7");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kDone : kWrongUsage;
+  }
+  if (verify_command.parsed()) return verify(model, options) ? kDone : kFailed;
+  run(model, outputs);
+  return kDone;
+}
+
+ExitStatus report(const std::exception& error, ExitStatus status) {
+  std::cerr << "stoker: " << error.what() << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace stoker::cli
+
+int main(int argc, char** argv) {
+  namespace cli = stoker::cli;
+  try {
+    return cli::dispatch(argc, argv);
+  } catch (const stoker::GuardError& error) {
+    return cli::report(error, cli::kRefusedByGuard);
+  } catch (const stoker::UsageError& error) {
+    return cli::report(error, cli::kWrongUsage);
+  } catch (const std::exception& error) {
+    return cli::report(error, cli::kFailed);
+  }
+}

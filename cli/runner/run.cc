@@ -1,0 +1,27 @@
+#include <string>
+#include <utility>
+
+#include "cli/runner/commands.h"
+#include "client/runtime/instance.h"
+#include "client/runtime/tensors.h"
+
+namespace stoker::cli {
+
+void run(const ModelOptions& model, const std::filesystem::path& outputs) {
+  const TensorMap inputs =
+      model.inputs.empty() ? TensorMap() : client::read_safetensors(model.inputs);
+  client::Instance instance(
+      model.bundle,
+      {.weights = model.weights, .device = model.device, .libraries = model.libraries});
+  const std::vector<Value> results = instance.call(instance.bind(inputs)).outputs;
+  instance.check();
+
+  TensorMap tensors;
+  for (size_t i = 0; i < results.size(); ++i) {
+    at::Tensor tensor = client::to_tensor(results[i]);
+    if (tensor.defined()) tensors[std::to_string(i)] = std::move(tensor);
+  }
+  client::write_tensors(outputs, tensors);
+}
+
+}  // namespace stoker::cli

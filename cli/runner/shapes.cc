@@ -1,0 +1,188 @@
+#include "cli/runner/shapes.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <string>
+
+#include "artifact/error.h"
+
+namespace stoker::cli {
+namespace {
+
+using artifact::Argument;
+using artifact::Expr;
+using artifact::Signature;
+using artifact::SymbolId;
+using SymbolValues = std::vector<int64_t>;
+using Pins = std::map<SymbolId, int64_t>;
+
+constexpr int kAttempts = 2000;
+constexpr int64_t kSmallSpread = 3;
+constexpr int64_t kLongOdd = 37;
+constexpr int64_t kLongEven = 64;
+// Longer shapes with more input elements than this are left out, to keep the simulator quick.
+constexpr double kMaxElements = 1 << 20;
+
+std::set<SymbolId> input_symbols(const Signature& signature) {
+  std::set<SymbolId> symbols;
+  for (const artifact::Input& input : signature.inputs) {
+    if (const auto* type = std::get_if<artifact::TensorType>(&input.expected)) {
+      for (const Expr& size : type->shape) size.collect_symbols(symbols);
+    } else if (const auto* expr = std::get<Argument>(input.expected).as<Expr>()) {
+      expr->collect_symbols(symbols);
+    }
+  }
+  return symbols;
+}
+
+CallShape shape_at(const Signature& signature, const SymbolValues& values) {
+  CallShape shape;
+  for (const artifact::Input& input : signature.inputs) {
+    if (const auto* type = std::get_if<artifact::TensorType>(&input.expected)) {
+      artifact::GivenTensor tensor{.dtype = type->dtype};
+      for (const Expr& size : type->shape) tensor.sizes.push_back(size.evaluate(values));
+      shape.emplace_back(std::move(tensor));
+    } else {
+      const auto& scalar = std::get<Argument>(input.expected);
+      const auto* expr = scalar.as<Expr>();
+      shape.emplace_back(expr ? Argument{Expr(expr->evaluate(values))} : scalar);
+    }
+  }
+  return shape;
+}
+
+double element_count(const CallShape& shape) {
+  double total = 0;
+  for (const artifact::GivenInput& input : shape) {
+    const auto* tensor = std::get_if<artifact::GivenTensor>(&input);
+    if (!tensor) continue;
+    double count = 1;
+    for (const int64_t size : tensor->sizes) count *= static_cast<double>(size);
+    total += count;
+  }
+  return total;
+}
+
+bool admits(const Signature& signature, const SymbolValues& values) {
+  return std::ranges::all_of(signature.guards,
+                             [&](const Expr& guard) { return guard.evaluate(values) != 0; });
+}
+
+int64_t nearest(const artifact::Symbol& symbol, int64_t value) {
+  return std::clamp(value, symbol.min, symbol.max);
+}
+
+SymbolValues smallest(const Signature& signature) {
+  SymbolValues values;
+  for (const artifact::Symbol& symbol : signature.symbols) values.push_back(nearest(symbol, 1));
+  return values;
+}
+
+SymbolValues small(const Signature& signature, std::mt19937_64& random) {
+  SymbolValues values = smallest(signature);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto step = static_cast<int64_t>(1 + random() % kSmallSpread);
+    values[i] = nearest(signature.symbols[i], values[i] + step);
+  }
+  return values;
+}
+
+// Strays ever further upwards from `start` until the guards hold.
+std::optional<SymbolValues> search(const Signature& signature, const SymbolValues& start,
+                                   const Pins& pins, std::mt19937_64& random) {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    SymbolValues values = start;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto step = static_cast<int64_t>(random() % (1 + attempt / 8));
+      values[i] = nearest(signature.symbols[i], values[i] + step);
+    }
+    for (const auto& [symbol, value] : pins) values[symbol] = value;
+    if (admits(signature, values)) return values;
+  }
+  return std::nullopt;
+}
+
+std::map<std::string, int64_t> parse_sizes(std::string_view text) {
+  std::string compact(text);
+  std::erase(compact, ' ');
+  std::map<std::string, int64_t> sizes;
+  for (const auto part : std::views::split(compact, ',')) {
+    const std::string_view item(part.begin(), part.end());
+    const size_t equals = item.find('=');
+    const char* end = item.data() + item.size();
+    int64_t size = -1;
+    if (equals == std::string_view::npos ||
+        std::from_chars(item.data() + equals + 1, end, size).ptr != end || size < 0 ||
+        !sizes.emplace(item.substr(0, equals), size).second) {
+      throw UsageError(
+          fmt::format("cannot read --shape \"{}\". Write it like batch=3,seq=7.", text));
+    }
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<CallShape> sample_shapes(const artifact::Bundle& bundle, std::mt19937_64& random) {
+  std::vector<CallShape> shapes;
+  for (const artifact::Variant& variant : bundle.variants) {
+    const Signature& signature = variant.signature;
+    const std::set<SymbolId> symbols = input_symbols(signature);
+    std::vector<SymbolValues> starts = {smallest(signature)};
+    if (!symbols.empty()) {
+      starts.push_back(small(signature, random));
+      const SymbolId widest = std::ranges::max(
+          symbols, {}, [&](SymbolId symbol) { return signature.symbols[symbol].max; });
+      for (const int64_t size : {kLongOdd, kLongEven}) {
+        SymbolValues values = small(signature, random);
+        values[widest] = nearest(signature.symbols[widest], size);
+        if (element_count(shape_at(signature, values)) <= kMaxElements) starts.push_back(values);
+      }
+    }
+
+    std::set<SymbolValues> seen;
+    for (const SymbolValues& start : starts) {
+      const std::optional<SymbolValues> values = search(signature, start, {}, random);
+      if (!values) continue;
+      SymbolValues visible;
+      for (const SymbolId symbol : symbols) visible.push_back((*values)[symbol]);
+      if (seen.insert(visible).second) shapes.push_back(shape_at(signature, *values));
+    }
+    if (seen.empty())
+      throw Error("found no sizes that the guards admit. Give --shape or --inputs.");
+  }
+  return shapes;
+}
+
+CallShape parse_shape(std::string_view text, const artifact::Bundle& bundle,
+                      std::mt19937_64& random) {
+  const std::map<std::string, int64_t> sizes = parse_sizes(text);
+  std::set<std::string> known;
+  for (const artifact::Variant& variant : bundle.variants) {
+    const Signature& signature = variant.signature;
+    Pins pins;
+    std::set<std::string> pinned;
+    for (const SymbolId symbol : input_symbols(signature)) {
+      const std::string& name = *known.insert(signature.symbols[symbol].name).first;
+      if (!sizes.contains(name)) continue;
+      pins[symbol] = sizes.at(name);
+      pinned.insert(name);
+    }
+    if (pinned.size() < sizes.size()) continue;
+    SymbolValues start = small(signature, random);
+    for (const auto& [symbol, value] : pins) start[symbol] = value;
+    return shape_at(signature, search(signature, start, pins, random).value_or(start));
+  }
+  throw UsageError(fmt::format("--shape \"{}\" names a dimension that this model lacks. {}", text,
+                               known.empty() ? "Its sizes are all fixed."
+                                             : fmt::format("It has: {}.", fmt::join(known, ", "))));
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,93 @@
+"""A compiled model."""
+
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from stoker import _native
+from stoker._errors import Error
+from stoker._structure import Parameters, parse_spec
+
+type StrPath = str | os.PathLike[str]
+
+
+class Model:
+    """A compiled model on one device, from `stoker.load`. Any thread may call it."""
+
+    __module__ = "stoker"
+
+    def __init__(self, handle: int, name: str) -> None:
+        self._handle = handle
+        self._name = name
+        # At exit the process frees everything, and CUDA may already be shutting down.
+        weakref.finalize(self, _native.invoke, "unload", handle).atexit = False
+        device, names, inputs, outputs = _native.invoke("describe", handle)
+        self._device = torch.device(device)
+        self._parameters = Parameters(names, parse_spec(inputs, name), name)
+        self._outputs = [parse_spec(text, name) for text in outputs]
+
+    @property
+    def device(self) -> torch.device:
+        """Where inputs must be. It is the CPU for the simulator."""
+        return self._device
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        """Takes what the eager model takes, and returns the same structure."""
+        leaves = self._parameters.flatten(args, kwargs)
+        if torch.is_grad_enabled():
+            for name, value in leaves:
+                if isinstance(value, torch.Tensor) and value.requires_grad:
+                    raise Error(
+                        f"{self._name}: {name} requires a gradient, but a compiled model computes "
+                        "none.\nCall it under torch.no_grad(), or detach the input."
+                    )
+        variant, outputs = _native.invoke("call", self._handle, [value for _, value in leaves])
+        return pytree.tree_unflatten(outputs, self._outputs[variant])
+
+    def check(self) -> None:
+        """Waits for the device, and raises if a kernel met a bad index or divided by zero."""
+        _native.invoke("check", self._handle)
+
+    def reset_state(self) -> None:
+        """Gives state, such as a KV cache, the values that it was loaded with."""
+        _native.invoke("reset_state", self._handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy would share the handle, and with it the state.
+        raise TypeError("a stoker.Model cannot be copied or pickled: load it again")
+
+    def __repr__(self) -> str:
+        return f"<stoker.Model {self._name} on {self._device}>"
+
+
+def load(
+    path: StrPath,
+    weights: StrPath | Mapping[str, torch.Tensor] | None = None,
+    device: str | torch.device = "cuda",
+    libraries: Iterable[StrPath] = (),
+) -> Model:
+    """Loads a bundle.
+
+    Args:
+        path: The .stk file.
+        weights: A .safetensors or .pt2 file, or a `state_dict()`. The model copies them.
+        device: "cuda", "cuda:N", or "sim" for the simulator, which takes CPU tensors.
+        libraries: Shared libraries that register custom operators.
+    """
+    for library in [libraries] if isinstance(libraries, str | os.PathLike) else libraries:
+        _native.load_library(library)
+    file, tensors = "", {}
+    if isinstance(weights, Mapping):
+        # A state_dict() may also hold a module's extra state, which can be anything.
+        tensors = {name: x for name, x in weights.items() if isinstance(x, torch.Tensor)}
+    elif weights is not None:
+        file = os.fspath(weights)
+    handle = _native.invoke(
+        "load", os.fspath(path), file, list(tensors), list(tensors.values()), str(device)
+    )
+    return Model(handle, Path(path).stem)

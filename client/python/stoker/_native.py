@@ -1,0 +1,56 @@
+"""Finds libstoker.so, and calls the operators that it registers."""
+
+import functools
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from stoker._errors import Error, GuardError
+
+_LIBRARY = "libstoker.so"
+_ERRORS = {"Error": Error, "GuardError": GuardError}
+
+
+def _candidates() -> Iterator[Path]:
+    package = Path(__file__).resolve().parent
+    yield package / _LIBRARY
+    yield from (parent / _LIBRARY for parent in package.parents if parent.name == "lib")
+    if command := shutil.which("stoker"):
+        yield Path(command).resolve().parent.parent / "lib" / _LIBRARY
+
+
+def load_library(path: str | os.PathLike[str]) -> None:
+    """Loads a shared library that registers operators."""
+    try:
+        torch.ops.load_library(os.fspath(path))
+    except OSError as error:
+        raise Error(f"cannot load a library: {error.__cause__ or error}") from None
+
+
+@functools.cache
+def _operator(name: str) -> Any:
+    if not hasattr(torch.ops.stoker, name):
+        path = os.environ.get("STOKER_LIBRARY") or next(filter(Path.exists, _candidates()), None)
+        if path is None:
+            raise Error(
+                f"cannot find {_LIBRARY}.\n"
+                "Put an installed `stoker` on PATH, or set STOKER_LIBRARY to the library's path."
+            )
+        load_library(path)
+    return getattr(torch.ops.stoker, name).default
+
+
+def invoke(name: str, *arguments: object) -> Any:
+    """Calls an operator of the runtime, and gives its exceptions their classes back."""
+    operator = _operator(name)
+    try:
+        return operator(*arguments)
+    except RuntimeError as error:
+        kind, _, message = str(error).partition(": ")
+        if kind not in _ERRORS:
+            raise
+        raise _ERRORS[kind](message) from None

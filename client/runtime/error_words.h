@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "artifact/bundle.h"
+
+namespace stoker::client {
+
+// "aten.embedding.default at model.py:12, aten.add.Tensor at model.py:13"
+std::string describe_nodes(const artifact::Variant& variant,
+                           std::span<const artifact::NodeId> nodes);
+
+// A word for each launch that can meet bad data. They lie in host memory that kernels can write,
+// so looking at them costs a call no synchronisation.
+class ErrorWords {
+ public:
+  static size_t count_in(const artifact::Bundle& bundle);
+
+  // `words` holds `count_in(bundle)` zeros.
+  explicit ErrorWords(std::shared_ptr<unsigned[]> words) : words_(std::move(words)) {}
+
+  // A word of its own for a launch of these operators.
+  unsigned* claim(std::string operators);
+
+  bool any_set() const;
+  // Clears the words, and throws `Error` for the first that was set. Wait for the device first.
+  void raise();
+
+ private:
+  std::shared_ptr<unsigned[]> words_;
+  std::vector<std::string> operators_;
+};
+
+bool has_error_word(const artifact::Launch& launch);
+
+}  // namespace stoker::client

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "artifact/bundle.h"
+#include "artifact/guards.h"
+#include "client/runtime/backend.h"
+#include "client/runtime/error_words.h"
+#include "client/runtime/executor.h"
+#include "client/runtime/kernel_set.h"
+#include "client/runtime/parameters.h"
+#include "stoker/model.h"
+
+namespace stoker::client {
+
+// What stands behind a `Model`, and has the same contract. Stoker's own tools use it directly, to
+// see the bundle and the state.
+class Instance {
+ public:
+  struct Outcome {
+    size_t variant = 0;
+    std::vector<Value> outputs;
+  };
+
+  // `name` starts every message.
+  Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options);
+  Instance(const std::filesystem::path& bundle, const LoadOptions& options);
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+  ~Instance();
+
+  // Orders inputs that were given by name, and moves them to the device. A tensor of rank 0 stands
+  // for a scalar, and a scalar that has only one possible value may be left out. Throws
+  // `GuardError` for a missing or unknown name.
+  std::vector<Value> bind(const TensorMap& named) const;
+  // Checks the guards.
+  artifact::Selection select(std::span<const Value> inputs) const;
+  Outcome call(std::span<const Value> inputs);
+  void check();
+  void reset_state();
+
+  const artifact::Bundle& bundle() const { return bundle_; }
+  const std::string& name() const { return name_; }
+  std::vector<std::string> input_names() const;
+  c10::Device device() const { return backend_->torch_device(); }
+  std::span<const DeviceTensor> parameters(size_t variant) const {
+    return parameters_->of(variant);
+  }
+
+ private:
+  std::vector<Value> run(std::span<const Value> inputs, artifact::Selection selection,
+                         StreamHandle stream) const;
+  std::unique_lock<std::mutex> lock_state();
+
+  const artifact::Bundle bundle_;
+  const std::string name_;
+  std::unique_ptr<Backend> backend_;
+  std::optional<KernelSet> kernels_;
+  std::optional<ErrorWords> error_words_;
+  std::vector<Executor> executors_;  // by variant
+  std::optional<Parameters> parameters_;
+  std::mutex state_mutex_;
+};
+
+}  // namespace stoker::client

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "artifact/program.h"
+#include "stoker/model.h"
+
+namespace stoker::client {
+
+// Loads libraries that register operators as they load, and keeps them loaded.
+void load_operator_libraries(std::span<const std::filesystem::path> libraries);
+
+// Gives values to the leaves of an argument while a program runs.
+class Operands {
+ public:
+  // `argument` is a tensor, a number, a string or None.
+  virtual Value value_of(const artifact::Argument& argument) = 0;
+
+ protected:
+  ~Operands() = default;
+};
+
+// A `Call` with its operator found, its defaults filled in and its constant arguments converted.
+class OperatorCall {
+ public:
+  // Throws `Error` if the operator is unknown, or the arguments do not fit its schema.
+  OperatorCall(const artifact::Call& call, c10::Device device);
+
+  // Throws `Error` if the schema writes an argument that the call does not mark as written.
+  void require_declared_writes() const;
+
+  // Lists among the results are flattened.
+  std::vector<Value> operator()(Operands& operands) const;
+
+ private:
+  struct Resolved;
+  std::shared_ptr<const Resolved> resolved_;
+};
+
+}  // namespace stoker::client
