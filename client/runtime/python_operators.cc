@@ -101,7 +101,7 @@ Stack call(const Stack& arguments) {
   const Instance::Outcome outcome = Registry::get().find(arguments[0])->call(inputs);
   c10::impl::GenericList outputs(c10::AnyType::get());
   for (const Value& output : outcome.outputs) outputs.push_back(to_python(output));
-  return {static_cast<int64_t>(outcome.variant), std::move(outputs)};
+  return {static_cast<int64_t>(outcome.variant), outputs};
 }
 
 Stack check(const Stack& arguments) {

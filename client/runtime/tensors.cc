@@ -64,6 +64,15 @@ TensorMap map_tensors(const std::filesystem::path& path,
   return tensors;
 }
 
+artifact::Pt2Archive open_archive(const std::filesystem::path& path) {
+  try {
+    return artifact::Pt2Archive(path);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}\nOr save the weights alone, with safetensors.torch.save_model.",
+                            error.what()));
+  }
+}
+
 }  // namespace
 
 c10::ScalarType scalar_type_of(DType dtype) {
@@ -163,7 +172,7 @@ TensorMap read_weights(const std::filesystem::path& path,
   const auto file = std::make_shared<artifact::MappedFile>(path);
   if (!file->bytes().starts_with("PK\3\4")) return map_tensors(path, file);
 
-  const artifact::Pt2Archive archive(path);
+  const artifact::Pt2Archive archive = open_archive(path);
   std::map<artifact::StoredTensor, at::Tensor> distinct;
   TensorMap tensors;
   for (const auto& [name, stored] : archive.weights()) {

@@ -25,7 +25,7 @@ class Model:
         self._handle = handle
         self._name = name
         # At exit the process frees everything, and CUDA may already be shutting down.
-        weakref.finalize(self, _native.invoke, "unload", handle).atexit = False
+        weakref.finalize(self, _native.invoke, "unload", handle).atexit = False  # type: ignore[misc]
         device, names, inputs, outputs = _native.invoke("describe", handle)
         self._device = torch.device(device)
         self._parameters = Parameters(names, parse_spec(inputs, name), name)
