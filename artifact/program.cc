@@ -5,6 +5,39 @@
 namespace stoker::artifact {
 namespace {
 
+// These templates serve both the const and the mutable traversals.
+template <class ArgumentType, class Visitor>
+void visit_argument_buffers(ArgumentType& argument, const Visitor& visit) {
+  if (auto* tensor = std::get_if<TensorRef>(&argument.value)) visit(tensor->buffer);
+  if (auto* number = std::get_if<FloatRef>(&argument.value)) visit(number->buffer);
+  if (auto* list = std::get_if<Argument::List>(&argument.value)) {
+    for (auto& item : *list) visit_argument_buffers(item, visit);
+  }
+}
+
+template <class StepType, class Visitor>
+void visit_step_buffers(StepType& step, const Visitor& visit) {
+  const auto visit_results = [&](auto& results) {
+    for (auto& result : results) {
+      if (auto* stored = std::get_if<BufferResult>(&result)) visit(stored->buffer);
+    }
+  };
+  if (auto* call = std::get_if<Call>(&step)) {
+    for (auto& named : call->arguments) visit_argument_buffers(named.value, visit);
+    visit_results(call->results);
+  } else if (auto* launch = std::get_if<Launch>(&step)) {
+    for (auto& choice : launch->choices) {
+      for (auto& argument : choice.arguments) {
+        if (auto* pointer = std::get_if<PointerArgument>(&argument)) visit(pointer->buffer);
+      }
+    }
+  } else if (auto* branch = std::get_if<Branch>(&step)) {
+    visit_argument_buffers(branch->predicate, visit);
+    for (auto& operand : branch->operands) visit(operand.buffer);
+    visit_results(branch->results);
+  }
+}
+
 template <class ProgramType, class Visitor>
 void visit_steps(ProgramType& program, const Visitor& visit) {
   for (auto& step : program.steps) {
@@ -29,40 +62,19 @@ void for_each_expr(TensorRef& tensor, const std::function<void(Expr&)>& visit) {
 }  // namespace
 
 void for_each_buffer(const Argument& argument, const std::function<void(BufferId)>& visit) {
-  if (const auto* tensor = argument.as<TensorRef>()) visit(tensor->buffer);
-  if (const auto* number = argument.as<FloatRef>()) visit(number->buffer);
-  if (const auto* list = argument.as<Argument::List>()) {
-    for (const Argument& item : *list) for_each_buffer(item, visit);
-  }
+  visit_argument_buffers(argument, visit);
 }
 
 void for_each_buffer(const Step& step, const std::function<void(BufferId)>& visit) {
-  const auto visit_results = [&](const std::vector<Result>& results) {
-    for (const Result& result : results) {
-      if (const auto* stored = std::get_if<BufferResult>(&result)) visit(stored->buffer);
-    }
-  };
-  std::visit(Overloaded{
-                 [&](const Call& call) {
-                   for (const auto& named : call.arguments) for_each_buffer(named.value, visit);
-                   visit_results(call.results);
-                 },
-                 [&](const Launch& launch) {
-                   for (const KernelChoice& choice : launch.choices) {
-                     for (const KernelArgument& argument : choice.arguments) {
-                       const auto* pointer = std::get_if<PointerArgument>(&argument);
-                       if (pointer) visit(pointer->buffer);
-                     }
-                   }
-                 },
-                 [](const Check&) {},
-                 [&](const Branch& branch) {
-                   for_each_buffer(branch.predicate, visit);
-                   for (const TensorRef& operand : branch.operands) visit(operand.buffer);
-                   visit_results(branch.results);
-                 },
-             },
-             step);
+  visit_step_buffers(step, visit);
+}
+
+void rename_buffers(Argument& argument, const std::function<BufferId(BufferId)>& rename) {
+  visit_argument_buffers(argument, [&](BufferId& id) { id = rename(id); });
+}
+
+void rename_buffers(Step& step, const std::function<BufferId(BufferId)>& rename) {
+  visit_step_buffers(step, [&](BufferId& id) { id = rename(id); });
 }
 
 void for_each_step(const Program& program, const std::function<void(const Step&)>& visit) {

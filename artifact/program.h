@@ -223,6 +223,10 @@ struct Program {
 void for_each_buffer(const Argument& argument, const std::function<void(BufferId)>& visit);
 void for_each_buffer(const Step& step, const std::function<void(BufferId)>& visit);
 
+// Replaces each of those buffers with the one that `rename` gives for it.
+void rename_buffers(Argument& argument, const std::function<BufferId(BufferId)>& rename);
+void rename_buffers(Step& step, const std::function<BufferId(BufferId)>& rename);
+
 // Visit every step in order, those inside branches included.
 void for_each_step(const Program& program, const std::function<void(const Step&)>& visit);
 void for_each_step(Program& program, const std::function<void(Step&)>& visit);

@@ -35,6 +35,7 @@ stoker_cc_binary(
     deps = [
         ":verification",
         "//artifact:error",
+        "//cli:exit_status",
         "//client/runtime",
         "@stoker_deps//:cli11",
         "@stoker_deps//:fmt",

@@ -2,16 +2,12 @@
 // 650 ms, which no other command should pay.
 
 #include <CLI/CLI.hpp>
-#include <exception>
-#include <iostream>
 
-#include "artifact/error.h"
+#include "cli/exit_status.h"
 #include "cli/runner/commands.h"
 
 namespace stoker::cli {
 namespace {
-
-enum ExitStatus : uint8_t { kDone = 0, kFailed = 1, kWrongUsage = 2, kRefusedByGuard = 3 };
 
 // Returns the option for the inputs.
 CLI::Option* add_model_options(CLI::App& command, ModelOptions& model) {
@@ -66,23 +62,9 @@ ExitStatus dispatch(int argc, char** argv) {
   return kDone;
 }
 
-ExitStatus report(const std::exception& error, ExitStatus status) {
-  std::cerr << "stoker: " << error.what() << '\n';
-  return status;
-}
-
 }  // namespace
 }  // namespace stoker::cli
 
 int main(int argc, char** argv) {
-  namespace cli = stoker::cli;
-  try {
-    return cli::dispatch(argc, argv);
-  } catch (const stoker::GuardError& error) {
-    return cli::report(error, cli::kRefusedByGuard);
-  } catch (const stoker::UsageError& error) {
-    return cli::report(error, cli::kWrongUsage);
-  } catch (const std::exception& error) {
-    return cli::report(error, cli::kFailed);
-  }
+  return stoker::cli::report_errors([&] { return stoker::cli::dispatch(argc, argv); });
 }

@@ -1,0 +1,33 @@
+load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
+
+stoker_cc_library(
+    name = "exit_status",
+    srcs = ["exit_status.cc"],
+    hdrs = ["exit_status.h"],
+    visibility = [":__subpackages__"],
+    deps = ["//artifact:error"],
+)
+
+stoker_cc_binary(
+    name = "stoker",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["exit_status.*"],
+    ),
+    visibility = ["//visibility:public"],
+    deps = [
+        ":exit_status",
+        "//artifact:bundle",
+        "//artifact:error",
+        "//artifact:file",
+        "//cli/serve",
+        "//client/cache",
+        "//compiler",
+        "@stoker_deps//:cli11",
+        "@stoker_deps//:fmt",
+        "@stoker_deps//:json",
+    ],
+)

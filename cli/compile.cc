@@ -1,0 +1,99 @@
+#include "cli/compile.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <thread>
+
+#include "artifact/error.h"
+#include "artifact/file.h"
+#include "cli/json_report.h"
+#include "cli/plan_summary.h"
+#include "client/cache/open_cache.h"
+#include "compiler/compile.h"
+
+namespace stoker::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<compiler::CapturedModel> read_models(const CompileArguments& arguments) {
+  std::vector<compiler::CapturedModel> captures;
+  for (const fs::path& given : arguments.models) {
+    std::set<fs::path> files{given};
+    std::error_code ignored;
+    if (fs::is_directory(given, ignored)) {
+      files.clear();
+      for (const fs::directory_entry& entry : fs::directory_iterator(given)) {
+        if (entry.path().extension() == ".pt2") files.insert(entry.path());
+      }
+      if (files.empty())
+        throw Error(fmt::format("the folder {} has no .pt2 file in it", given.string()));
+    }
+    for (const fs::path& file : files) {
+      if (fs::equivalent(file, arguments.output, ignored)) {
+        throw UsageError(
+            fmt::format("the bundle would replace {}. Give -o another name.", file.string()));
+      }
+      captures.push_back(compiler::read_pt2(file));
+    }
+  }
+  return captures;
+}
+
+void show_progress(size_t done, size_t count) {
+  constexpr size_t kWidth = 30;
+  const std::string bar(kWidth * done / count, '#');
+  fmt::print(
+      stderr, "\r\033[K{}",
+      done == count ? "" : fmt::format("[{:<{}}] {} of {} kernels", bar, kWidth, done, count));
+}
+
+compiler::CompileOptions options_from(const CompileArguments& arguments) {
+  compiler::CompileOptions options{
+      .architectures =
+          artifact::parse_architectures(fmt::to_string(fmt::join(arguments.architectures, ","))),
+      .jobs = arguments.jobs > 0
+                  ? arguments.jobs
+                  : std::max<int>(static_cast<int>(std::thread::hardware_concurrency()), 1)};
+  for (const std::string& text : arguments.hot_shapes)
+    options.hot_shapes.push_back(compiler::parse_hot_shape(text));
+  if (isatty(STDERR_FILENO)) options.progress = show_progress;
+  if (arguments.dump_passes) {
+    options.observer = [](std::string_view pass, const std::string& listing) {
+      fmt::print(stderr, "== after {} ==\n{}", pass, listing);
+    };
+  }
+  return options;
+}
+
+}  // namespace
+
+void compile(const CompileArguments& arguments) {
+  const compiler::CompileOptions options = options_from(arguments);
+  client::CacheSettings settings = client::CacheSettings::from_environment();
+  if (arguments.cache_url) settings.url = arguments.cache_url;
+  if (arguments.no_local_store) settings.directory.reset();
+  const auto cache = client::open_cache(settings, [](const std::string& warning) {
+    fmt::print(stderr, "stoker: warning: {}\n", warning);
+  });
+
+  const compiler::Compilation result = compiler::compile(read_models(arguments), options, *cache);
+  artifact::write_file(arguments.output, encode_bundle(result.bundle));
+
+  fmt::print(stderr, "{} for {}: {}, {} compiled, {} from cache\n",
+             arguments.output.filename().string(), to_string(options.architectures),
+             counted(result.kernels, "kernel"), result.compiled, result.kernels - result.compiled);
+  if (const auto fallbacks = summarize(general_variant(result.bundle)).fallbacks;
+      !fallbacks.empty()) {
+    fmt::print(stderr, "Not fused, and run by ATen: {}\n",
+               fmt::join(std::views::keys(fallbacks), ", "));
+  }
+  if (arguments.json) fmt::print("{}\n", json_report(result));
+}
+
+}  // namespace stoker::cli

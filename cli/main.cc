@@ -1,0 +1,111 @@
+// The command line. CLI11 is slow to compile, so the subcommands' own files only see their structs.
+
+#include <CLI/CLI.hpp>
+
+#include "cli/compile.h"
+#include "cli/exit_status.h"
+#include "cli/hand_over.h"
+#include "cli/inspect.h"
+#include "cli/serve/serve.h"
+
+namespace stoker::cli {
+namespace {
+
+constexpr const char* kVersion = "stoker 0.1.0";
+
+void add_compile(CLI::App& app, CompileArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("compile", "Compile an exported model into a bundle");
+  command
+      .add_option("model", arguments.models,
+                  "What torch.export.save wrote; several, or a folder of them, become variants")
+      ->type_name("M.pt2")
+      ->required();
+  command.add_option("--arch", arguments.architectures, "The GPU architectures to build for")
+      ->type_name("sm_80,sm_90")
+      ->allow_extra_args(false)
+      ->required();
+  command.add_option("-o,--output", arguments.output, "The bundle to write")
+      ->type_name("M.stk")
+      ->required();
+  command
+      .add_option("--cache", arguments.cache_url, "A cache server, in place of $STOKER_CACHE_URL")
+      ->type_name("URL");
+  command.add_flag("--no-local-store", arguments.no_local_store,
+                   "Neither read nor write $STOKER_CACHE_DIR");
+  command
+      .add_option("--hot-shape", arguments.hot_shapes,
+                  "Add a variant for fixed sizes; may be repeated")
+      ->type_name("NAME=SIZE,...")
+      ->allow_extra_args(false);
+  command
+      .add_option("-j,--jobs", arguments.jobs,
+                  "Kernels to compile at once [default: one for each core]")
+      ->check(CLI::Range(1, 1024));
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  // For work on the compiler, and not part of the public surface.
+  command.add_flag("--dump-passes", arguments.dump_passes)->group("");
+  command.footer("Example:\n  stoker compile encoder.pt2 --arch sm_80,sm_90 -o encoder.stk");
+  command.callback([&] { compile(arguments); });
+}
+
+void add_inspect(CLI::App& app, InspectArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("inspect", "Show a bundle's guards, kernels and calls");
+  command.add_option("bundle", arguments.bundle, "The compiled model")
+      ->type_name("M.stk")
+      ->required();
+  command.add_flag("--source", arguments.source, "Show each kernel's CUDA source too");
+  command
+      .add_option("--extract", arguments.extract, "Write the sources, cubins and PTX into a folder")
+      ->type_name("DIR");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.footer("Example:\n  stoker inspect encoder.stk --source");
+  command.callback([&] { inspect(arguments); });
+}
+
+void add_serve(CLI::App& app, ServeArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("serve", "Run a cache server");
+  command.add_option("--dir", arguments.directory, "Where it keeps its data")
+      ->type_name("DIR")
+      ->required();
+  command.add_option("--listen", arguments.listen, "Port 0 takes a free one")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  command.add_flag("--allow-anonymous", arguments.allow_anonymous,
+                   "Listen beyond loopback, although whoever reaches it may write kernels");
+  command.add_option("--threads", arguments.threads, "Threads for network I/O")
+      ->check(CLI::Range(1, 1024));
+  command.footer("Example:\n  stoker serve --dir /var/lib/stoker --listen 127.0.0.1:7878");
+  command.callback([&] { serve(arguments); });
+}
+
+ExitStatus dispatch(int argc, char** argv) {
+  CLI::App app("Compiles PyTorch models into fused CUDA kernels, and shares them.", "stoker");
+  app.set_version_flag("--version", kVersion);
+  app.require_subcommand(0, 1);
+  CompileArguments compile_arguments;
+  InspectArguments inspect_arguments;
+  ServeArguments serve_arguments;
+  add_compile(app, compile_arguments);
+  add_inspect(app, inspect_arguments);
+  add_serve(app, serve_arguments);
+  for (const auto& [name, summary] : {std::pair("run", "Run a model once, from files to a file"),
+                                      std::pair("verify", "Compare a model with eager PyTorch")}) {
+    if (argc > 1 && argv[1] == std::string_view(name)) hand_over_to_runner(argv);
+    app.add_subcommand(name, summary);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kDone : kWrongUsage;
+  }
+  if (!app.get_subcommands().empty()) return kDone;
+  std::cerr << app.help();
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace stoker::cli
+
+int main(int argc, char** argv) {
+  return stoker::cli::report_errors([&] { return stoker::cli::dispatch(argc, argv); });
+}

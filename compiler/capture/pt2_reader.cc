@@ -1,0 +1,250 @@
+#include "compiler/capture/pt2_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "artifact/error.h"
+#include "artifact/expr_text.h"
+#include "artifact/json_text.h"
+#include "artifact/pt2_archive.h"
+#include "artifact/validate.h"
+#include "compiler/capture/graph_reader.h"
+#include "compiler/capture/input_paths.h"
+#include "compiler/capture/source_location.h"
+
+namespace stoker::compiler {
+namespace {
+
+using artifact::Argument;
+using artifact::Expr;
+using artifact::StoredTensor;
+using Json = nlohmann::json;
+
+// Minor versions only add to the schema, and an addition that we do not know is refused where it
+// is used.
+constexpr int kSchemaMajor = 8;
+
+void check_schema(const Json& model) {
+  const Json& version = model.at("schema_version");
+  if (version.at("major") == kSchemaMajor) return;
+  throw Error(
+      fmt::format("it has export schema {}.{} (PyTorch {}), but this Stoker reads schema "
+                  "{}.x, which PyTorch 2.11 to 2.14 write. Upgrade Stoker, or export with "
+                  "one of those.",
+                  version.at("major").dump(), version.at("minor").dump(),
+                  model.value("torch_version", "unknown"), kSchemaMajor));
+}
+
+std::map<std::string, artifact::Symbol, std::less<>> read_ranges(const Json& model, bool ours) {
+  std::map<std::string, artifact::Symbol, std::less<>> ranges;
+  for (const auto& [name, range] : model.at("range_constraints").items()) {
+    artifact::Symbol symbol{name, std::numeric_limits<int64_t>::min()};
+    if (range.at("min_val").is_number_integer()) symbol.min = range.at("min_val");
+    if (range.at("max_val").is_number_integer()) symbol.max = range.at("max_val");
+    // Export starts an input's range at 2 by itself, yet PyTorch runs the program at size 1.
+    if (!ours && name.starts_with('s') && symbol.min == 2) symbol.min = 1;
+    ranges[name] = std::move(symbol);
+  }
+  return ranges;
+}
+
+class ModelReader {
+ public:
+  ModelReader(const artifact::Pt2Archive& archive, const Json& model, const Json& notes)
+      : archive_(archive),
+        model_(model),
+        module_(model.at("graph_module")),
+        notes_(notes),
+        context_{SymbolTable(read_ranges(model, !notes.empty())), {}, {}},
+        reader_(module_.at("graph"), captured_.variant.graph, context_) {
+    captured_.target = notes.value("target", "");
+    context_.custom_writes = notes.value("writes", decltype(context_.custom_writes)());
+  }
+
+  CapturedModel read() && {
+    read_inputs();
+    read_weights_and_constants();
+    captured_.variant.graph.parameter_count =
+        static_cast<int>(captured_.variant.graph.buffers.size());
+    read_guards();
+    read_outputs(reader_.read_nodes());
+    signature().symbols = std::move(context_.symbols.symbols());
+    captured_.variant.origins = std::move(context_.origins);
+    make_locations_relative(captured_.variant.origins);
+    validate_graph(captured_.variant);
+    return std::move(captured_);
+  }
+
+ private:
+  artifact::Signature& signature() { return captured_.variant.signature; }
+  const Json& input_specs() const { return module_.at("signature").at("input_specs"); }
+
+  // A size of the form `factor * symbol + offset` gives its symbol a value, and a name.
+  void bind_from_input(const Expr& size, const std::string& name) {
+    const Expr varying = size - size.constant_term();
+    if (varying.terms().size() != 1) return;
+    const auto id = Expr::sum({{1, varying.terms().front().factors}}).as_symbol();
+    if (!id) return;
+    if (!context_.symbols.unbound_in(size).empty() && !name.empty()) {
+      context_.symbols.symbols()[*id].name = name;
+    }
+    context_.symbols.bind(*id);
+  }
+
+  std::string size_name(const std::string& input, size_t axis, const Expr& size) const {
+    const Json::json_pointer path = Json::json_pointer("/dims") / input / axis;
+    if (notes_.contains(path) && notes_.at(path).is_string()) {
+      return symbol_in_dimension(notes_.at(path).get<std::string>());
+    }
+    return size.as_symbol() ? fmt::format("{}.size({})", input, axis) : "";
+  }
+
+  void read_inputs() {
+    const Json& call = module_.at("module_call_graph").at(0).at("signature");
+    signature().input_structure = call.at("in_spec");
+    signature().output_structure = call.at("out_spec");
+    if (const auto names = call.find("forward_arg_names");
+        names != call.end() && names->is_array()) {
+      names->get_to(signature().parameter_names);
+    }
+    const std::vector<std::string> paths =
+        input_paths(signature().input_structure, signature().parameter_names,
+                    module_.value("treespec_namedtuple_fields", Json::object()));
+
+    std::vector<std::string> tensors;
+    for (const Json& spec : input_specs()) {
+      if (!spec.contains("user_input") && !spec.contains("constant_input")) continue;
+      const Json& argument = spec.contains("user_input") ? spec.at("user_input").at("arg")
+                                                         : spec.at("constant_input").at("value");
+      if (signature().inputs.size() == paths.size()) throw Error("it has unnamed inputs");
+      artifact::Input input{.name = paths[signature().inputs.size()]};
+      if (argument.contains("as_tensor")) {
+        const artifact::TensorType type = reader_.type_of(tensors.emplace_back(name_in(argument)));
+        for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+          bind_from_input(type.shape[axis], size_name(input.name, axis, type.shape[axis]));
+        }
+        input.expected = type;
+      } else {
+        if (argument.contains("as_sym_int") && !name_in(argument).empty()) {
+          const Json& sizes = module_.at("graph").at("sym_int_values");
+          bind_from_input(reader_.read_size(sizes.at(name_in(argument))), input.name);
+        }
+        input.expected = reader_.read_argument(argument);
+      }
+      signature().inputs.push_back(std::move(input));
+    }
+    for (const std::string& name : tensors) mutable_by_name_[name] = reader_.add_tensor(name);
+  }
+
+  void read_weights_and_constants() {
+    const std::map<std::string, StoredTensor> weights = archive_.weights();
+    const std::map<std::string, StoredTensor> constants = archive_.constants();
+    std::map<StoredTensor, artifact::BufferId> buffers;
+    const auto first_weight = static_cast<int>(captured_.variant.graph.buffers.size());
+    // Weights come first among the parameters, whatever the export's order is.
+    for (const bool reading_weights : {true, false}) {
+      for (const Json& spec : input_specs()) {
+        const std::string& kind = spec.begin().key();
+        if (kind == "user_input" || kind == "constant_input") continue;
+        if (kind != "parameter" && kind != "buffer" && kind != "tensor_constant") {
+          throw Error("TorchBind objects and operators with effect tokens are not supported");
+        }
+        const std::string name = spec.front().at(kind + "_name");
+        const std::string placeholder = spec.front().at("arg").at("name");
+        if (spec.front().value("persistent", kind == "parameter") != reading_weights) continue;
+        const auto& table = reading_weights ? weights : constants;
+        if (!table.contains(name)) throw Error("it does not describe the tensor " + name);
+        const StoredTensor& stored = table.at(name);
+
+        const auto [entry, is_new] = buffers.try_emplace(stored);
+        if (is_new) {
+          entry->second = reader_.add_tensor(placeholder);
+          const artifact::TensorType type = reader_.type_of(placeholder);
+          if (reading_weights) {
+            signature().weights.push_back({{}, type});
+          } else {
+            signature().constants.push_back({type, archive_.read_elements(stored)});
+          }
+        }
+        if (reading_weights)
+          signature().weights[entry->second - first_weight].names.push_back(name);
+        reader_.set(placeholder, {artifact::TensorRef{entry->second, {}}});
+        mutable_by_name_[name] = entry->second;
+      }
+    }
+    const auto same_file = [](const auto& a, const auto& b) {
+      return a.first.file == b.first.file;
+    };
+    for (auto pair = buffers.begin();
+         (pair = std::adjacent_find(pair, buffers.end(), same_file)) != buffers.end(); ++pair) {
+      captured_.overlapping.insert({pair->second, std::next(pair)->second});
+    }
+  }
+
+  void read_guards() {
+    std::set<Expr> guards;
+    for (const std::string text : model_.value("guards_code", Json::array())) {
+      // The runtime takes any layout, and copies it into the one that the plan was made for.
+      if (text.find(".stride()") != std::string::npos ||
+          text.find(".storage_offset()") != std::string::npos) {
+        continue;
+      }
+      guards.insert(artifact::parse_expr(text, [this](std::string_view source) {
+        return resolve_guard_source(source, signature().inputs);
+      }));
+    }
+    guards.erase(1);
+    signature().guards.assign(guards.begin(), guards.end());
+  }
+
+  // A functional graph returns the new values of what it mutates. Here they are written back.
+  void read_outputs(const std::vector<Argument>& values) {
+    const Json& specs = module_.at("signature").at("output_specs");
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& kind = specs.at(i).begin().key();
+      if (kind == "user_output") {
+        captured_.variant.graph.outputs.push_back(values[i]);
+      } else if (kind.ends_with("_mutation")) {
+        const auto target =
+            mutable_by_name_.find(specs[i].front().at(kind.substr(0, kind.rfind('_')) + "_name"));
+        if (target == mutable_by_name_.end()) throw Error("it mutates a tensor that it lacks");
+        reader_.append_call(
+            "aten.copy_.default",
+            {{"self", {artifact::TensorRef{target->second, {}}}}, {"src", values[i]}},
+            {artifact::Ignored{}});
+      } else {
+        throw Error("it is a training graph. Stoker compiles models for inference.");
+      }
+    }
+  }
+
+  const artifact::Pt2Archive& archive_;
+  const Json& model_;
+  const Json& module_;
+  const Json& notes_;  // from our own capture
+  CapturedModel captured_;
+  ExportContext context_;
+  GraphReader reader_;
+  std::map<std::string, artifact::BufferId> mutable_by_name_;
+};
+
+}  // namespace
+
+CapturedModel read_pt2(const std::filesystem::path& path) {
+  const artifact::Pt2Archive archive(path);
+  const std::string model_text = archive.model_json();
+  const std::string notes_text = archive.extra_file("stoker.json").value_or("{}");
+  try {
+    const Json model = artifact::parse_json(model_text);
+    check_schema(model);
+    return ModelReader(archive, model, artifact::parse_json(notes_text)).read();
+  } catch (const Json::exception& error) {
+    throw Error(fmt::format("{} is damaged: {}", path.string(), error.what()));
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot compile {}: {}", path.string(), error.what()));
+  }
+}
+
+}  // namespace stoker::compiler

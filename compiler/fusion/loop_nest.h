@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/tensor_graph.h"
+
+namespace stoker::compiler {
+
+// What an instruction of a `LoopNest` can be. Literals, index values, pointwise operations and
+// choices are as in a `TensorGraph`, but for one element, and with expressions in `kRow` and
+// `kColumn`.
+namespace loop {
+
+// Zero where the mask is.
+struct Load {
+  ValueId source = 0;
+  Expr offset;
+  Expr mask;
+  auto operator<=>(const Load&) const = default;
+};
+
+// Gives `lookup(number of this instruction)` a value: the operand if it is in range, else the
+// bound. That is a fault where the mask holds.
+struct CheckedIndex {
+  primitive::Lookup lookup;
+  Expr mask;
+  auto operator<=>(const CheckedIndex&) const = default;
+};
+
+// The operand, or 1 for 0. That is a fault where the mask holds.
+struct CheckedDivisor {
+  Expr mask;
+  auto operator<=>(const CheckedDivisor&) const = default;
+};
+
+}  // namespace loop
+
+struct Instruction {
+  // A `Reduce` is over the columns of the current row.
+  std::variant<primitive::Literal, primitive::IndexValue, primitive::Pointwise, primitive::Choose,
+               primitive::Reduce, loop::Load, loop::CheckedIndex, loop::CheckedDivisor>
+      op;
+  DType dtype = DType::kFloat32;
+  std::vector<int> operands;
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+  auto operator<=>(const Instruction&) const = default;
+};
+
+struct Store {
+  ValueId target = 0;
+  Expr offset;
+  Expr mask = 1;
+  int value = 0;
+  bool in_place = false;
+};
+
+// The work of one kernel, before it is given to threads: straight-line code for an element of a
+// grid of rows and columns. Without a reduction there is one column.
+struct LoopNest {
+  Expr rows;
+  Expr columns = 1;
+  Expr innermost;  // the size of the last axis of the tensors that it computes
+  std::vector<Instruction> body;
+  std::vector<Store> stores;
+  std::set<NodeId> origins;
+
+  // `sizes`, and the extents of the nest's own variables.
+  Ranges ranges(Ranges sizes) const;
+  // Visits the expressions of the body and the stores.
+  void for_each_expr(const std::function<void(Expr&)>& visit);
+};
+
+std::vector<Expr*> exprs_of(Instruction& instruction);
+
+}  // namespace stoker::compiler

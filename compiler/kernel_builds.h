@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "artifact/cache.h"
+#include "compiler/nvrtc/nvrtc.h"
+
+namespace stoker::compiler {
+
+// Gets how many kernels are done, and how many there are to compile. Calls never overlap.
+using CompileProgress = std::function<void(size_t, size_t)>;
+
+// The images of one build's kernels, each found in a cache or compiled once.
+class KernelBuilds {
+ public:
+  explicit KernelBuilds(Nvrtc& nvrtc) : nvrtc_(nvrtc) {}
+
+  void want(const std::string& source, artifact::Architecture architecture);
+  void provide(const std::string& source, artifact::Architecture architecture, KernelImages images);
+
+  // Looks up all that is wanted and missing in one call, and compiles the rest on `jobs` threads.
+  // Returns the entries that the cache lacks.
+  artifact::CacheEntries complete(artifact::Cache& cache, int jobs,
+                                  const CompileProgress& progress);
+
+  const KernelImages& images(const std::string& source, artifact::Architecture architecture) const {
+    return builds_.at({source, architecture});
+  }
+  size_t size() const { return builds_.size(); }
+
+ private:
+  using Builds = std::map<std::pair<std::string, artifact::Architecture>, KernelImages>;
+
+  void compile(const std::vector<Builds::value_type*>& builds, int jobs,
+               const CompileProgress& progress);
+
+  Nvrtc& nvrtc_;
+  Builds builds_;
+};
+
+}  // namespace stoker::compiler

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/lowering/memory.h"
+
+namespace stoker::compiler {
+
+// Add a step that ATen or the runtime carries out, and record in `memory` what it defines and
+// writes.
+void add_external_call(artifact::Call call, const artifact::Program& program, Memory& memory,
+                       TensorGraph& graph);
+void add_branch(artifact::Branch branch, const artifact::Program& program, Memory& memory,
+                TensorGraph& graph);
+
+}  // namespace stoker::compiler

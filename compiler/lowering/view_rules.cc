@@ -1,0 +1,260 @@
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/lowering/rule.h"
+#include "compiler/lowering/slicing.h"
+
+namespace stoker::compiler {
+namespace {
+
+int dim_of(Operation& op, Operation::Key key, int64_t fallback = 0) {
+  return wrap_dim(op.integer_or(key, fallback), op.input().rank());
+}
+
+Expr from_either_end(Operation& op, const Expr& position, const Expr& size) {
+  return op.simplified(position + less(position, 0) * size);
+}
+
+IndexMap same(Operation& op) { return identity_map(op.input().shape()); }
+
+// The operator's other arguments only say what the recorded shape does.
+IndexMap reshaped(Operation& op) {
+  op.ignore({"size", "sizes", "shape", "other", "dim", "start_dim", "end_dim"});
+  const Shape& shape = op.input().shape();
+  op.graph().require(equal(artifact::product(shape), artifact::product(op.result().shape)));
+  return reshape_map(shape, op.result().shape);
+}
+
+// For an operator that returns a view where the strides allow it, and else a copy.
+Lowered view_or_copy(Operation& op, const IndexMap& map, bool is_view) {
+  if (is_view) return map;
+  Lowered copy = op.input().view(map);
+  // At a size of 1, strides that stood in the way may not.
+  copy.apart_if = negation(op.input_is_contiguous());
+  for (const Expr& size : op.input().shape()) {
+    if (!size.as_constant()) copy.apart_if = both(copy.apart_if, negation(equal(size, 1)));
+  }
+  return copy;
+}
+
+Lowered reshape(Operation& op) {
+  const IndexMap map = reshaped(op);
+  return view_or_copy(op, map,
+                      op.input_is_contiguous() == 1 || op.result_is_contiguous() != 1 ||
+                          map.shape == op.input().shape());
+}
+
+// Whether the call leaves its input's layout as it is.
+bool keeps_layout(Operation& op) { return op.input_is_contiguous() == op.result_is_contiguous(); }
+
+Lowered convert(Operation& op) {
+  op.ignore({"dtype", "other"});
+  if (op.flag_or("copy", false) || op.input().dtype() != op.result().dtype) return op.input();
+  if (!keeps_layout(op) && op.input_is_contiguous() == 1) return op.input();
+  return view_or_copy(op, same(op), keeps_layout(op));
+}
+
+IndexMap squeeze(Operation& op) {
+  const Tensor x = op.input();
+  const bool every_dim = !op.has("dim");
+  std::vector<bool> named(x.rank(), every_dim);
+  if (x.rank() > 0) {
+    for (const int64_t dim : op.integers("dim")) named[wrap_dim(dim, x.rank())] = true;
+  }
+  // Export kept the dynamic dimensions, where eager would drop one of size 1.
+  int dropped = 0;
+  for (int n = 0; n < x.rank(); ++n) dropped += named[n] && x.size(n) == 1;
+  if (x.rank() - dropped == static_cast<int>(op.result().shape.size())) {
+    for (int n = 0; n < x.rank(); ++n) {
+      if (named[n] && x.size(n) != 1) op.graph().require(negation(equal(x.size(n), 1)));
+    }
+  }
+  return reshaped(op);
+}
+
+IndexMap permuted(Operation& op, const std::vector<int>& order) {
+  std::vector<int> sorted = order;
+  std::ranges::sort(sorted);
+  decline_unless(std::ssize(order) == op.input().rank() &&
+                 std::ranges::adjacent_find(sorted) == sorted.end());
+  return permute_map(op.input().shape(), order);
+}
+
+std::vector<int> dims_of(Operation& op, Operation::Key key) {
+  std::vector<int> dims;
+  for (const int64_t dim : op.integers(key)) dims.push_back(wrap_dim(dim, op.input().rank()));
+  return dims;
+}
+
+std::vector<int> all_dims(Operation& op) {
+  std::vector<int> dims(op.input().rank());
+  std::iota(dims.begin(), dims.end(), 0);
+  return dims;
+}
+
+IndexMap swapped(Operation& op, int64_t a, int64_t b) {
+  std::vector<int> order = all_dims(op);
+  const int rank = op.input().rank();
+  if (rank > 1) std::swap(order[wrap_dim(a, rank)], order[wrap_dim(b, rank)]);
+  return permuted(op, order);
+}
+
+IndexMap reversed(Operation& op) {
+  std::vector<int> order = all_dims(op);
+  std::ranges::reverse(order);
+  return permuted(op, order);
+}
+
+IndexMap movedim(Operation& op) {
+  const std::vector<int> sources = dims_of(op, 1);
+  const std::vector<int> destinations = dims_of(op, 2);
+  decline_unless(sources.size() == destinations.size());
+  std::vector<int> order = all_dims(op);
+  std::erase_if(order, [&](int dim) { return std::ranges::count(sources, dim) > 0; });
+  for (int place = 0; place < op.input().rank(); ++place) {
+    const auto moved = std::ranges::find(destinations, place);
+    if (moved == destinations.end()) continue;
+    decline_unless(place <= std::ssize(order));
+    order.insert(order.begin() + place, sources[moved - destinations.begin()]);
+  }
+  return permuted(op, order);
+}
+
+Lowered expand(Operation& op) {
+  op.ignore({"size", "other", "implicit"});
+  const Shape result = op.result().shape;
+  op.input().expand(result);  // for its checks
+  Lowered view = broadcast_map(op.input().shape(), result);
+  view.overlaps = artifact::product(result) != artifact::product(op.input().shape());
+  return view;
+}
+
+IndexMap narrow(Operation& op) {
+  const int dim = dim_of(op, "dim");
+  const Expr& size = op.input().size(dim);
+  const Expr start = from_either_end(op, op.size("start"), size);
+  op.graph().require(both(less_equal(0, start), less_equal(start + op.size("length"), size)));
+  return slice_map(op.input().shape(), dim, start, op.size("length"));
+}
+
+std::vector<IndexMap> split(Operation& op) {
+  op.ignore({1});  // the recorded shapes give the pieces
+  const int dim = dim_of(op, "dim");
+  std::vector<IndexMap> pieces;
+  Expr start;
+  for (size_t i = 0; i < op.result_count(); ++i) {
+    const Expr size = op.result(i).shape.at(dim);
+    op.graph().require(less_equal(0, size));
+    pieces.push_back(slice_map(op.input().shape(), dim, start, size));
+    start = start + size;
+  }
+  op.graph().require(equal(start, op.input().size(dim)));
+  return pieces;
+}
+
+std::vector<IndexMap> unbind(Operation& op) {
+  const int dim = dim_of(op, "dim");
+  const auto count = static_cast<int64_t>(op.result_count());
+  decline_unless(op.input().size(dim) != 0);
+  op.graph().require(equal(op.input().size(dim), count));
+  std::vector<IndexMap> pieces;
+  for (int64_t i = 0; i < count; ++i) pieces.push_back(select_map(op.input().shape(), dim, i));
+  return pieces;
+}
+
+Lowered unfold(Operation& op) {
+  const int dim = dim_of(op, "dimension");
+  const int64_t size = op.integer("size");
+  const int64_t step = op.integer("step");
+  decline_unless(step > 0);
+  op.graph().require(less_equal(size, op.input().size(dim)));
+  IndexMap map = same(op);
+  map.shape[dim] = floor_div(map.shape[dim] - size, step) + 1;
+  map.index[dim] = axis(dim) * step + axis(map.shape.size());
+  map.shape.emplace_back(size);
+  Lowered view = map;
+  view.overlaps = step < size;
+  return view;
+}
+
+IndexMap diagonal(Operation& op) {
+  const Tensor x = op.input();
+  const int first = dim_of(op, "dim1", 0);
+  const int second = dim_of(op, "dim2", 1);
+  decline_unless(first != second);
+  const Expr offset = op.integer_or("offset", 0);
+  const Expr down = max(-offset, 0);
+  const Expr right = max(offset, 0);
+  IndexMap map;
+  for (int n = 0; n < x.rank(); ++n) {
+    if (n == first || n == second) {
+      map.index.push_back(axis(x.rank() - 2) + (n == first ? down : right));
+    } else {
+      map.index.push_back(axis(map.shape.size()));
+      map.shape.push_back(x.size(n));
+    }
+  }
+  map.shape.push_back(max(min(x.size(first) - down, x.size(second) - right), 0));
+  return map;
+}
+
+IndexMap dropout(Operation& op) {
+  decline_unless(op.real_or("p", 1) == 0 || !op.flag_or("train", true));
+  op.ignore({"train"});
+  return same(op);
+}
+
+}  // namespace
+
+IndexMap slice_view(Operation& op) {
+  const int dim = dim_of(op, "dim");
+  const Expr& size = op.input().size(dim);
+  const auto end_point = [&](Operation::Key key, const Expr& fallback) -> Expr {
+    constexpr int64_t kBeyondAnySize = int64_t{1} << 62;  // x[a:] ends at INT64_MAX
+    if (!op.has(key)) return fallback;
+    const Expr given = op.size(key);
+    if (given.as_constant() > kBeyondAnySize) return size;
+    if (given.as_constant().value_or(0) < -kBeyondAnySize) return 0;
+    return op.simplified(min(max(from_either_end(op, given, size), 0), size));
+  };
+  const Expr start = end_point("start", 0);
+  const int64_t step = op.integer_or("step", 1);
+  decline_unless(step > 0);
+  const Expr count = op.simplified(ceil_div(max(end_point("end", size) - start, 0), step));
+  return slice_map(op.input().shape(), dim, start, count, step);
+}
+
+IndexMap select_view(Operation& op) {
+  const int dim = dim_of(op, "dim");
+  const Expr& size = op.input().size(dim);
+  const Expr position = from_either_end(op, op.size("index"), size);
+  op.graph().require(both(less_equal(0, position), less(position, size)));
+  return select_map(op.input().shape(), dim, position);
+}
+
+Rules view_rules() {
+  return {
+      {{"alias", "detach", "lift_fresh", "positive", "resolve_conj", "resolve_neg"}, same},
+      {{"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}, dropout},
+      {{"to", "type_as", "contiguous"}, convert},
+      {{"view", "_unsafe_view", "view_as", "unflatten", "unsqueeze"}, reshaped},
+      {{"reshape", "reshape_as", "flatten", "ravel"}, reshape},
+      {{"squeeze"}, squeeze},
+      {{"permute"}, [](Operation& op) { return permuted(op, dims_of(op, 1)); }},
+      {{"transpose", "swapaxes", "swapdims"},
+       [](Operation& op) { return swapped(op, op.integer(1), op.integer(2)); }},
+      {{"t", "mT"}, [](Operation& op) { return swapped(op, -2, -1); }},
+      {{"numpy_T"}, reversed},
+      {{"movedim", "moveaxis"}, movedim},
+      {{"expand", "expand_as", "broadcast_to"}, expand},
+      {{"slice"}, slice_view},
+      {{"select"}, select_view},
+      {{"narrow"}, narrow},
+      {{"split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"}, split},
+      {{"unbind"}, unbind},
+      {{"unfold"}, unfold},
+      {{"diagonal"}, diagonal},
+  };
+}
+
+}  // namespace stoker::compiler

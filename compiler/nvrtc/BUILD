@@ -1,0 +1,21 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+
+stoker_cc_library(
+    name = "nvrtc",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-ldl"],
+    visibility = [
+        "//compiler:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//artifact:architecture",
+        "//artifact:digest",
+        "//artifact:error",
+        "//artifact:file",
+        "@stoker_deps//:cuda_headers",
+        "@stoker_deps//:fmt",
+        "@stoker_deps//:locations",
+    ],
+)

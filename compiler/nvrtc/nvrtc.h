@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "artifact/architecture.h"
+
+namespace stoker::compiler {
+
+struct KernelImages {
+  std::string cubin;
+  std::string ptx;
+};
+
+// NVIDIA's run-time compiler. It is loaded by the first `compile`, so a cache hit never pays for
+// that. Thread-safe.
+class Nvrtc {
+ public:
+  // Takes $STOKER_NVRTC, or else looks where Stoker was built, then in conda's and CUDA's usual
+  // places. Throws `Error` if it finds none.
+  Nvrtc();
+  ~Nvrtc();
+
+  // Names everything but the source that decides a cubin's bytes.
+  std::string fingerprint(artifact::Architecture architecture) const;
+  int cuda_version() const { return cuda_version_; }
+
+  // Throws `UsageError` for an architecture that this NVRTC does not know.
+  KernelImages compile(const std::string& source, artifact::Architecture architecture);
+
+ private:
+  struct Api;
+
+  std::filesystem::path library_;
+  std::filesystem::path builtins_;
+  std::string identity_;
+  int cuda_version_ = 0;
+  std::mutex loading_;
+  std::unique_ptr<const Api> api_;
+};
+
+}  // namespace stoker::compiler

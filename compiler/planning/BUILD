@@ -1,0 +1,17 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+
+stoker_cc_library(
+    name = "planning",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//compiler:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//artifact:program",
+        "//compiler/codegen",
+        "//compiler/fusion",
+        "//compiler/graph",
+    ],
+)
