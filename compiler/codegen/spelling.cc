@@ -19,8 +19,9 @@ std::string long_literal(int64_t value) {
 template <class T>
 std::string real_literal(T value, std::string_view type, std::string_view suffix) {
   if (std::isnan(value)) return fmt::format("not_a_number<{}>()", type);
-  std::string text = std::isinf(value) ? fmt::format("infinity<{}>()", type)
-                                       : fmt::format("{:#}{}", std::abs(value), suffix);
+  std::string text = fmt::to_string(std::abs(value));
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  text = std::isinf(value) ? fmt::format("infinity<{}>()", type) : text.append(suffix);
   return std::signbit(value) ? "(-" + text + ")" : text;
 }
 

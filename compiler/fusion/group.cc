@@ -92,9 +92,10 @@ class NestBuilder {
     }
     auto key = std::tuple(id, coordinates, mask);
     if (const auto known = inlined_.find(key); known != inlined_.end()) return known->second;
-    // Literals and views are shared by many nodes, and are none's work.
-    if (!value.as<primitive::Literal>() && !value.as_view())
+    // Views and scalars are shared by many nodes, and are none's work.
+    if (!value.as<primitive::Literal>() && !value.as_view() && !value.shape.empty()) {
       nest_.origins.insert(graph_.origin(id));
+    }
     return inlined_[std::move(key)] = compute(value, coordinates, mask);
   }
 

@@ -45,6 +45,8 @@ class Stager {
   struct Work {
     int cost = 0;
     std::set<ValueId> sources;
+    bool uses_reduction = false;
+    bool spreads_reduction = false;  // over the row that it came from, as a norm does
   };
 
   // One way in which a value's elements are visited: from a stage, through a chain of views.
@@ -52,6 +54,7 @@ class Stager {
     int path = 0;  // 0 for none yet
     bool several = false;
     bool repeated = false;
+    bool viewed = false;  // directly
   };
 
   double typical_bytes(ValueId id) const {
@@ -78,6 +81,7 @@ class Stager {
       Work& work = work_[id];
       if (fates_[id] != Fate::kInlined) {
         work.sources = {id};
+        work.uses_reduction = graph_[id].as<primitive::Reduce>();
         continue;
       }
       const Value& value = graph_[id];
@@ -85,6 +89,11 @@ class Stager {
       work.cost = pointwise ? pointwise->op.cost : !value.as_view() && !value.operands.empty();
       for (const ValueId operand : std::set(value.operands.begin(), value.operands.end())) {
         work.cost = std::min(work.cost + work_[operand].cost, kMaxBroadcastCost + 1);
+        work.uses_reduction |= work_[operand].uses_reduction;
+        work.spreads_reduction |=
+            work_[operand].spreads_reduction ||
+            (work_[operand].uses_reduction &&
+             artifact::product(value.shape) != artifact::product(graph_[operand].shape));
         if (work.sources.size() > kCheapMaxSources) continue;
         work.sources.insert(work_[operand].sources.begin(), work_[operand].sources.end());
       }
@@ -104,6 +113,14 @@ class Stager {
     return bytes <= kCheapReadFactor * own_bytes;
   }
 
+  bool is_worth_staging(ValueId id, const Use& use) const {
+    // A view is free, and one under a `Choose` could not be computed alone.
+    if (graph_[id].as_view()) return false;
+    // A norm should end in the kernel that holds its rows, and past a view that may be too late.
+    if (use.viewed && work_[id].spreads_reduction) return true;
+    return (use.several && !is_cheap(id)) || (use.repeated && work_[id].cost > kMaxBroadcastCost);
+  }
+
   void stage_what_is_shared() {
     std::vector<Use> uses(graph_.size());
     int paths = 0;
@@ -111,12 +128,7 @@ class Stager {
       if (fates_[id] == Fate::kDead) continue;
       const Value& value = graph_[id];
       Use use = uses[id];
-      // A view is never worth memory, and one under a `Choose` could not be computed alone.
-      if (fates_[id] == Fate::kInlined && !value.as_view() &&
-          ((use.several && !is_cheap(id)) ||
-           (use.repeated && work_[id].cost > kMaxBroadcastCost))) {
-        fates_[id] = Fate::kStaged;
-      }
+      if (fates_[id] == Fate::kInlined && is_worth_staging(id, use)) fates_[id] = Fate::kStaged;
       if (fates_[id] == Fate::kStaged) use = {.path = ++paths};
       for (size_t n = 0; n < value.operands.size(); ++n) {
         const ValueId operand = value.operands[n];
@@ -128,6 +140,7 @@ class Stager {
         Use& merged = uses[operand];
         merged.several |= passed.several || (merged.path != 0 && merged.path != passed.path);
         merged.repeated |= passed.repeated;
+        merged.viewed |= n == 0 && value.as<primitive::Reindex>();
         merged.path = passed.path;
       }
     }

@@ -35,6 +35,51 @@ primitive::Reindex make_reindex(const IndexMap& map, const std::vector<IndexTens
   return reindex;
 }
 
+// An int64 tensor that follows from its coordinates alone, as an expression in them.
+std::optional<Expr> as_index(const Tensor& tensor) {
+  constexpr int64_t kLargest = int64_t{1} << 31;  // so that sums cannot wrap, as eager's would
+  std::optional<Expr> index;
+  if (const auto* literal = tensor.value().as<primitive::Literal>()) index = literal->bits;
+  if (const auto* computed = tensor.value().as<primitive::IndexValue>()) index = computed->value;
+  if (!index || tensor.dtype() != DType::kInt64) return std::nullopt;
+  const auto is_small = [](const Expr::Term& term) {
+    return term.coefficient > -kLargest && term.coefficient < kLargest;
+  };
+  return std::ranges::all_of(index->terms(), is_small) ? index : std::nullopt;
+}
+
+// Arithmetic on `arange` stays an expression, so that indexing by it is a view and needs no check.
+std::optional<Tensor> fold_indices(const ScalarOp& op, const Tensors& operands) {
+  const std::optional<Expr> a = as_index(operands.front());
+  const std::optional<Expr> b = as_index(operands.back());
+  if (!a || !b || (op != scalar::kAdd && op != scalar::kSubtract)) return std::nullopt;
+  return index_tensor(operands[0].graph(), operands[0].shape(),
+                      op == scalar::kAdd ? *a + *b : *a - *b);
+}
+
+Tensor make_pointwise(const ScalarOp& op, DType dtype, Tensors operands) {
+  Value value{primitive::Pointwise{op}, dtype, broadcast_shape(operands), {}};
+  for (Tensor& operand : operands) {
+    operand = operand.expand(value.shape);
+    value.operands.push_back(operand.id());
+  }
+  if (const std::optional<Tensor> folded = fold_indices(op, operands)) return *folded;
+  return make(operands.front().graph(), std::move(value));
+}
+
+// A gather whose indices are expressions that cannot leave their range.
+std::optional<IndexMap> as_plain_view(IndexMap map, const std::vector<IndexTensor>& indices) {
+  for (size_t n = 0; n < indices.size(); ++n) {
+    const std::optional<Expr> index = as_index(indices[n].indices.expand(map.shape));
+    if (!index || !proves(both(less_equal(0, *index), less(*index, indices[n].lookup.bound)),
+                          indices[n].indices.graph().ranges().over(map.shape))) {
+      return std::nullopt;
+    }
+    for (Expr& source : map.index) source = source.substitute(*lookup(n).as_symbol(), *index);
+  }
+  return map;
+}
+
 Tensor neutral_element(Reduction reduction, TensorGraph& graph, DType dtype) {
   if (reduction == Reduction::kSum || reduction == Reduction::kProduct) {
     return integer_literal(graph, reduction == Reduction::kProduct ? 1 : 0, dtype);
@@ -92,6 +137,9 @@ Tensor Tensor::with_shape(const Shape& equal_shape) const {
 
 Tensor Tensor::to(DType target) const {
   if (target == dtype()) return *this;
+  if (const auto* literal = value().as<primitive::Literal>(); literal && dtype() == DType::kInt64) {
+    return integer_literal(*graph_, literal->bits, target).expand(shape());
+  }
   // Half types convert to and from float32 alone, as c10's do.
   if ((is_half(target) || is_half(dtype())) && target != DType::kFloat32 &&
       dtype() != DType::kFloat32) {
@@ -147,16 +195,6 @@ Tensor Operand::like(const Tensor& other) const {
              : integer_literal(other.graph(), static_cast<int64_t>(number), other.dtype());
 }
 
-namespace {
-
-Tensor make_pointwise(const ScalarOp& op, DType dtype, const Tensors& operands) {
-  Value value{primitive::Pointwise{op}, dtype, broadcast_shape(operands), {}};
-  for (const Tensor& operand : operands) value.operands.push_back(operand.expand(value.shape).id());
-  return make(operands.front().graph(), std::move(value));
-}
-
-}  // namespace
-
 Tensor apply(const ScalarOp& op, std::initializer_list<Operand> operands) {
   const Tensor model = *std::ranges::find_if(operands, &Operand::tensor)->tensor();
   Tensors tensors;
@@ -191,6 +229,7 @@ Tensor choose(const Expr& condition, const Tensor& if_true, const Tensor& if_fal
 Tensor gather(const Tensor& source, const IndexMap& map, const std::vector<IndexTensor>& indices) {
   Value value{.op = primitive::Literal{}, .dtype = source.dtype(), .shape = map.shape};
   if (artifact::product(map.shape) != 0) {
+    if (const std::optional<IndexMap> view = as_plain_view(map, indices)) return source.view(*view);
     value.operands = {source.id()};
     value.op = make_reindex(map, indices, source.graph().ranges(), value.operands);
   }
