@@ -100,8 +100,9 @@ def assert_matches(module, args, kwargs, got):
             return eager.flatten((model(*given[0], **given[1]), given))
 
     expected = run(copy.deepcopy(module), clone((args, kwargs)))
+    wide = copy.deepcopy(module).double(), eager._widen(clone((args, kwargs)))
     with eager._Float64Results():
-        exact = run(copy.deepcopy(module).double(), eager._widen(clone((args, kwargs))))
+        exact = run(*wide)
     outputs = eager.flatten(got)
     assert {k: (v.dtype, v.shape) for k, v in outputs.items()} == {
         k: (v.dtype, v.shape) for k, v in expected.items()
