@@ -5,6 +5,10 @@ work=$(mktemp -d)
 server=
 clean_up() {
   if [[ $server ]]; then kill "$server" && wait "$server" || true; fi
+  for home in "$work"/{first,second}; do
+    [[ -d $home/output ]] && cd "$home/workspace" &&
+      "$root/dev" bazel --output_base="$home/output" shutdown || true
+  done
   chmod -R u+w "$work" # Bazel leaves read-only folders.
   rm -rf "$work"
 }
@@ -18,7 +22,7 @@ in_workspace() {
   mkdir -p "$home/workspace"
   cp "$root"/examples/encoder/{BUILD,MODULE.bazel,encoder.py} "$home/workspace"
   cd "$home/workspace"
-  "$root/dev" bazel --batch --output_base="$home/output" "$command" \
+  "$root/dev" bazel --output_base="$home/output" "$command" \
     --override_module=stoker="$root" --disk_cache= --show_progress_rate_limit=5 \
     --@stoker//:cache="$url" --@stoker//:cache_dir="$home/store" "$@" 2>&1 | tee "$home/log"
 }
@@ -42,7 +46,7 @@ cmp "$work"/{first,second}/workspace/bazel-bin/encoder.stk
 results=$(grep -hE '[0-9]+ compiled' "$work"/{first,second}/log)
 
 say "4/4 Running the second workspace's bundle on the simulator, against eager PyTorch"
-in_workspace second test --test_output=streamed //:encoder_test
+in_workspace second test --test_output=all --test_summary=none //:encoder_test
 
 say "Done. The first build, then the second, whose bundle is the same bytes:"
 echo "$results"
