@@ -7,7 +7,7 @@ clean_up() {
   if [[ $server ]]; then kill "$server" && wait "$server" || true; fi
   for home in "$work"/{first,second}; do
     [[ -d $home/output ]] && cd "$home/workspace" &&
-      "$root/dev" bazel --output_base="$home/output" shutdown || true
+      "$root/dev" bazel --output_base="$home/output" shutdown 2>/dev/null || true
   done
   chmod -R u+w "$work" # Bazel leaves read-only folders.
   rm -rf "$work"
