@@ -4,6 +4,8 @@
 
 #include <bit>
 #include <cstring>
+#include <ranges>
+#include <vector>
 
 #include "artifact/compression.h"
 #include "artifact/error.h"
@@ -17,7 +19,6 @@ static_assert(std::endian::native == std::endian::little);
 // As in PNG, a transfer that mangles line ends or high bits shows in the first bytes.
 constexpr std::string_view kMagic = "\x89STK\r\n\x1a\n";
 constexpr uint32_t kVersion = 1;
-constexpr uint64_t kMaxContents = uint64_t{16} << 30;
 
 template <class T>
 void append(std::string& bytes, const T& value) {
@@ -31,6 +32,27 @@ void append_blob(std::string& bytes, const Digest& digest, std::string_view blob
   append<uint64_t>(bytes, frame.size());
   bytes += frame;
 }
+
+[[noreturn]] void fail_damaged(std::string_view problem) {
+  throw Error(fmt::format("is damaged: {}. Build or copy it again.", problem));
+}
+
+struct Record {
+  Digest digest;
+  uint64_t size;
+  std::string_view frame;
+
+  std::string contents() const {
+    std::string blob;
+    try {
+      blob = decompress(frame, size);
+    } catch (const Error& error) {
+      fail_damaged(error.what());
+    }
+    if (blob.size() != size || Digest::of(blob) != digest) fail_damaged("a digest is wrong");
+    return blob;
+  }
+};
 
 class Reader {
  public:
@@ -52,24 +74,18 @@ class Reader {
     return value;
   }
 
-  std::pair<Digest, std::string> take_blob() {
+  Record take_record() {
     const Digest digest{take<decltype(Digest::bytes)>()};
     const auto size = take<uint64_t>();
     const std::string_view frame = take(take<uint64_t>());
-    try {
-      if (size > allowance_) throw Error("it claims to hold more than 16 GiB");
-      allowance_ -= size;
-      std::string blob = decompress(frame, size);
-      if (blob.size() != size || Digest::of(blob) != digest) throw Error("a digest is wrong");
-      return {digest, std::move(blob)};
-    } catch (const Error& error) {
-      throw Error(fmt::format("is damaged: {}. Build or copy it again.", error.what()));
-    }
+    if (size > allowance_) fail_damaged("it claims to hold more than 16 GiB");
+    allowance_ -= size;
+    return {digest, size, frame};
   }
 
  private:
   std::string_view rest_;
-  uint64_t allowance_ = kMaxContents;
+  uint64_t allowance_ = kMaxBundleContents;
 };
 
 }  // namespace
@@ -93,14 +109,18 @@ BlobPack decode_pack(std::string_view bytes) {
   Reader reader(bytes);
   if (reader.take(kMagic.size()) != kMagic) throw Error("is damaged. Was it copied as text?");
   if (const auto version = reader.take<uint32_t>(); version != kVersion) {
-    throw Error(
-        fmt::format("has bundle format {}, but this Stoker reads format {}. Upgrade Stoker.",
-                    version, kVersion));
+    throw Error(fmt::format("has bundle format {}, but this Stoker reads format {}. {}", version,
+                            kVersion, version > kVersion ? "Upgrade Stoker." : "Build it again."));
   }
   const auto count = reader.take<uint32_t>();
-  BlobPack pack{.manifest = reader.take_blob().second, .blobs = {}};
-  for (uint32_t i = 0; i < count; ++i) pack.blobs.insert(reader.take_blob());
-  if (!reader.done()) throw Error("is damaged: it goes on after its end. Build or copy it again.");
+  // The sizes are all checked before any time is spent on decompressing.
+  std::vector<Record> records;
+  while (records.size() <= count) records.push_back(reader.take_record());
+  if (!reader.done()) fail_damaged("it goes on after its end");
+  BlobPack pack{.manifest = records.front().contents(), .blobs = {}};
+  for (const Record& record : records | std::views::drop(1)) {
+    pack.blobs.emplace(record.digest, record.contents());
+  }
   return pack;
 }
 

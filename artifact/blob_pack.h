@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -7,6 +8,9 @@
 #include "artifact/digest.h"
 
 namespace stoker::artifact {
+
+// The most that a bundle holds once it is decompressed.
+inline constexpr uint64_t kMaxBundleContents = uint64_t{16} << 30;
 
 // The container of a bundle: a header, the manifest, then each distinct blob, all compressed.
 struct BlobPack {

@@ -35,6 +35,24 @@ const std::string& find_blob(const BlobPack& pack, const Json& hex) {
   return found->second;
 }
 
+// A blob is stored once, but is copied each time that the manifest names it.
+uint64_t size_of_named_blobs(const Json& json, const BlobPack& pack) {
+  uint64_t size = 0;
+  if (json.is_structured()) {
+    for (const Json& item : json) size += size_of_named_blobs(item, pack);
+  } else if (json.is_string()) {
+    const std::optional<Digest> digest = Digest::from_hex(json.get_ref<const std::string&>());
+    if (digest && pack.blobs.contains(*digest)) size = pack.blobs.at(*digest).size();
+  }
+  return size;
+}
+
+void check_size(const Json& manifest, const BlobPack& pack) {
+  if (pack.manifest.size() + size_of_named_blobs(manifest, pack) > kMaxBundleContents) {
+    throw Error("the bundle's kernels, programs and constants come to more than 16 GiB");
+  }
+}
+
 Json write_kernel(const Kernel& kernel, BlobPack& pack) {
   Json json = {{"name", kernel.name},
                {"source", add_blob(pack, kernel.source)},
@@ -86,32 +104,44 @@ Variant read_variant(const Json& json, const BlobPack& pack) {
                   .graph = decode_program(find_blob(pack, json.at("graph"))),
                   .plan = decode_program(find_blob(pack, json.at("plan"))),
                   .origins = {}};
-  for (size_t i = 0; i < variant.signature.constants.size(); ++i) {
-    variant.signature.constants[i].bytes = find_blob(pack, json.at("constants").at(i));
+  const std::vector<Json>& constants = list_in(json.at("constants"));
+  if (constants.size() != variant.signature.constants.size()) {
+    throw Error("it has the wrong number of constants");
   }
-  for (const Json& origin : json.at("origins")) {
+  for (size_t i = 0; i < constants.size(); ++i) {
+    variant.signature.constants[i].bytes = find_blob(pack, constants[i]);
+  }
+  for (const Json& origin : list_in(json.at("origins"))) {
     variant.origins.push_back({origin.at(0), origin.at(1)});
   }
   return variant;
 }
 
+bool called_alike(const Signature& a, const Signature& b) {
+  return a.weights == b.weights &&
+         std::ranges::equal(a.inputs, b.inputs, {}, &Input::name, &Input::name);
+}
+
 Bundle read_contents(const BlobPack& pack) {
   const Json manifest = parse_json(pack.manifest);
+  check_size(manifest, pack);
   Bundle bundle;
   bundle.target = manifest.at("target");
-  if (!manifest.at("cuda_version").is_number_integer()) throw Error("a version is malformed");
-  bundle.cuda_version = manifest.at("cuda_version");
-  for (const Json& name : manifest.at("architectures")) {
+  bundle.cuda_version = small_integer_in(manifest.at("cuda_version"));
+  for (const Json& name : list_in(manifest.at("architectures"))) {
     bundle.architectures.push_back(parse_architecture(name.get<std::string>()));
   }
   if (const Json& name = manifest.at("ptx_architecture"); !name.is_null()) {
     bundle.ptx_architecture = parse_architecture(name.get<std::string>());
   }
-  for (const Json& kernel : manifest.at("kernels")) {
+  for (const Json& kernel : list_in(manifest.at("kernels"))) {
     bundle.kernels.push_back(read_kernel(kernel, pack, bundle.architectures));
   }
-  for (const Json& variant : manifest.at("variants")) {
+  for (const Json& variant : list_in(manifest.at("variants"))) {
     validate(bundle.variants.emplace_back(read_variant(variant, pack)), bundle.kernels.size());
+    if (!called_alike(bundle.variants.front().signature, bundle.variants.back().signature)) {
+      throw Error("its variants have different inputs or weights");
+    }
   }
   if (bundle.architectures.empty() || std::ranges::all_of(bundle.variants, &Variant::specialized)) {
     throw Error("it holds no model");
@@ -156,6 +186,7 @@ std::string encode_bundle(const Bundle& bundle) {
     manifest["variants"].push_back(write_variant(variant, pack));
   }
   pack.manifest = manifest.dump();
+  check_size(manifest, pack);
   return encode_pack(pack);
 }
 

@@ -16,17 +16,21 @@ using Term = Expr::Term;
 // through all memory.
 constexpr int kMaxNodes = 20'000;
 
-[[noreturn]] void fail_too_large() { throw Error("a size expression is too large"); }
+// Long division by a sum can take exponentially many steps to find that it leaves a remainder.
+constexpr int kMaxDivisionSteps = 64;
+
+[[noreturn]] void fail_too_large() { throw Error("a size expression has more than 20,000 nodes"); }
+[[noreturn]] void fail_overflow() { throw Error("a size does not fit in 64 bits"); }
 
 int64_t add(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_add_overflow(a, b, &result)) throw Error("a size does not fit in 64 bits");
+  if (__builtin_add_overflow(a, b, &result)) fail_overflow();
   return result;
 }
 
 int64_t multiply(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) throw Error("a size does not fit in 64 bits");
+  if (__builtin_mul_overflow(a, b, &result)) fail_overflow();
   return result;
 }
 
@@ -46,6 +50,29 @@ std::optional<Term> divide_term(const Term& a, const Term& b) {
   std::set_difference(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
                       std::back_inserter(quotient.factors));
   return quotient;
+}
+
+__int128 evaluate_wide(const Expr& expr, std::span<const int64_t> values);
+
+int64_t evaluate_atom(const Atom& atom, std::span<const int64_t> values) {
+  if (atom.op == Expr::Op::kSymbol) return values[atom.symbol];
+  if (atom.operands.size() == 2) {
+    return Expr::fold(atom.op, atom.operands[0].evaluate(values),
+                      atom.operands[1].evaluate(values));
+  }
+  // A comparison is kept as a difference, which leaves 64 bits in "n <= 2**63 - 1" for n < 0.
+  const __int128 difference = evaluate_wide(atom.operands[0], values);
+  return Expr::fold(atom.op, (difference > 0) - (difference < 0), 0);
+}
+
+__int128 evaluate_wide(const Expr& expr, std::span<const int64_t> values) {
+  __int128 total = 0;
+  for (const Term& term : expr.terms()) {
+    int64_t value = term.coefficient;
+    for (const Atom& atom : term.factors) value = multiply(value, evaluate_atom(atom, values));
+    total += value;
+  }
+  return total;
 }
 
 }  // namespace
@@ -110,19 +137,9 @@ std::optional<SymbolId> Expr::as_symbol() const {
 }
 
 int64_t Expr::evaluate(std::span<const int64_t> values) const {
-  int64_t total = 0;
-  for (const Term& term : terms()) {
-    int64_t value = term.coefficient;
-    for (const Atom& atom : term.factors) {
-      value = multiply(
-          value, atom.op == Op::kSymbol
-                     ? values[atom.symbol]
-                     : fold(atom.op, atom.operands.front().evaluate(values),
-                            atom.operands.size() > 1 ? atom.operands[1].evaluate(values) : 0));
-    }
-    total = add(total, value);
-  }
-  return total;
+  const __int128 total = evaluate_wide(*this, values);
+  if (total != static_cast<int64_t>(total)) fail_overflow();
+  return static_cast<int64_t>(total);
 }
 
 Expr Expr::rewrite(const std::function<std::optional<Expr>(const Atom&)>& rule) const {
@@ -225,15 +242,26 @@ Expr operator*(const Expr& a, const Expr& b) {
 
 std::optional<Expr> divide_exactly(const Expr& a, const Expr& b) {
   if (b.terms().empty()) return std::nullopt;
-  Expr quotient;
-  for (Expr rest = a; !rest.terms().empty();) {
-    const std::optional<Term> term = divide_term(rest.terms().front(), b.terms().front());
-    if (!term) return std::nullopt;
-    const Expr step = Expr::sum({*term});
-    quotient = quotient + step;
-    rest = rest - step * b;
+  std::vector<Term> quotient;
+  if (b.terms().size() == 1) {
+    for (const Term& term : a.terms()) {
+      std::optional<Term> part = divide_term(term, b.terms().front());
+      if (!part) return std::nullopt;
+      quotient.push_back(std::move(*part));
+    }
+    return Expr::sum(std::move(quotient));
   }
-  return quotient;
+  for (Expr rest = a; !rest.terms().empty();) {
+    // The first and the last term of a product are those of its factors, multiplied.
+    const std::optional<Term> term = divide_term(rest.terms().front(), b.terms().front());
+    if (!term || !divide_term(rest.terms().back(), b.terms().back()) ||
+        quotient.size() == kMaxDivisionSteps) {
+      return std::nullopt;
+    }
+    quotient.push_back(*term);
+    rest = rest - Expr::sum({*term}) * b;
+  }
+  return Expr::sum(std::move(quotient));
 }
 
 Expr product(std::span<const Expr> factors) {

@@ -35,22 +35,23 @@ Expr scale_down(const Expr& expr, int64_t factor) {
 // Splits `a` into quotient * b + rest, as far as its form shows.
 std::pair<Expr, Expr> split_multiples(const Expr& a, const Expr& b) {
   if (const std::optional<Expr> quotient = divide_exactly(a, b)) return {*quotient, 0};
-  Expr quotient;
+  if (b.terms().size() > 1) return {0, a};  // a sum divides no single term
+  std::vector<Term> parts;
   for (const Term& term : a.terms()) {
     if (term.factors.empty() && b.as_constant()) {
-      quotient = quotient + Expr::fold(Op::kFloorDiv, term.coefficient, b.constant_term());
+      parts.push_back({Expr::fold(Op::kFloorDiv, term.coefficient, b.constant_term()), {}});
     } else if (const std::optional<Expr> part = divide_exactly(Expr::sum({term}), b)) {
-      quotient = quotient + *part;
+      parts.push_back(part->terms().front());
     }
   }
+  const Expr quotient = Expr::sum(std::move(parts));
   return {quotient, a - quotient * b};
 }
 
 Expr make_floor_div(const Expr& a, const Expr& b) {
   const auto [quotient, rest] = split_multiples(a, b);
-  if (rest == 0) return quotient;
+  if (rest == 0 || (rest.as_constant() && b.as_constant())) return quotient;
   if (const int64_t divisor = b.as_constant().value_or(0); divisor > 0) {
-    if (rest.as_constant()) return quotient;
     if (const int64_t factor = common_factor(rest, divisor); factor > 1) {
       return quotient + floor_div(scale_down(rest, factor), divisor / factor);
     }
@@ -66,9 +67,8 @@ Expr make_floor_div(const Expr& a, const Expr& b) {
 
 Expr make_mod(const Expr& a, const Expr& b) {
   const Expr rest = split_multiples(a, b).second;
-  if (rest == 0) return 0;
+  if (rest == 0 || (rest.as_constant() && b.as_constant())) return rest;
   if (const int64_t divisor = b.as_constant().value_or(0); divisor > 0) {
-    if (rest.as_constant()) return rest;
     if (const int64_t factor = common_factor(rest, divisor); factor > 1) {
       return mod(scale_down(rest, factor), divisor / factor) * factor +
              rest.constant_term() % factor;
@@ -81,9 +81,14 @@ Expr make_mod(const Expr& a, const Expr& b) {
   return atom(Op::kMod, {rest, b});
 }
 
+std::span<const Term> varying_terms(const Expr& expr) {
+  return expr.terms().first(expr.terms().size() - (expr.constant_term() != 0 ? 1 : 0));
+}
+
+// Does not subtract, since a slice with no end has min(2**63 - 1, ...) for its size.
 Expr make_extremum(Op op, const Expr& a, const Expr& b) {
-  if (const std::optional<int64_t> difference = (a - b).as_constant()) {
-    return (*difference < 0) == (op == Op::kMin) ? a : b;
+  if (std::ranges::equal(varying_terms(a), varying_terms(b))) {
+    return (a.constant_term() < b.constant_term()) == (op == Op::kMin) ? a : b;
   }
   return atom(op, {std::min(a, b), std::max(a, b)});
 }
@@ -95,12 +100,18 @@ Expr make_zero_test(Op op, const Expr& a) {
   return atom(op, {scaled.terms().front().coefficient < 0 ? -scaled : scaled});
 }
 
+// 1 for any number but 0.
+Expr truth_of(const Expr& value) {
+  const Expr::Atom* test = value.as_atom();
+  return test && test->op >= Op::kIsZero ? value : Expr::apply(Op::kIsNonZero, {value});
+}
+
 Expr make_logic(Op op, const Expr& a, const Expr& b) {
   if (const std::optional<int64_t> known = a.as_constant()) {
-    return (*known != 0) == (op == Op::kAnd) ? b : Expr(*known != 0 ? 1 : 0);
+    return (*known != 0) == (op == Op::kAnd) ? truth_of(b) : Expr(*known != 0 ? 1 : 0);
   }
   if (b.as_constant()) return make_logic(op, b, a);
-  return a == b ? a : atom(op, {std::min(a, b), std::max(a, b)});
+  return a == b ? truth_of(a) : atom(op, {std::min(a, b), std::max(a, b)});
 }
 
 }  // namespace

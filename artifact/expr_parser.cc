@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "artifact/error.h"
 #include "artifact/expr_text.h"
@@ -9,7 +10,10 @@
 namespace stoker::artifact {
 namespace {
 
-constexpr int kMaxNesting = 100;
+constexpr size_t kMaxLength = 64 << 10;
+constexpr int kMaxNesting = 500;
+// Each operator rebuilds its result, so this bounds the time. A sum of 1,400 sizes reaches it.
+constexpr int64_t kMaxNodesBuilt = 2'000'000;
 constexpr int kMaxPower = 64;
 constexpr int64_t kMaxDenominator = int64_t{1} << 20;
 
@@ -60,11 +64,25 @@ Fraction divide(const Fraction& a, const Fraction& b) {
 }
 
 Fraction power(const Fraction& base, const Fraction& exponent) {
-  const int64_t count = whole(exponent).as_constant().value_or(-1);
-  if (count < 0 || count > kMaxPower) reject("its exponent is not a small whole number");
+  const int64_t count = divide_exactly(exponent.numerator, exponent.denominator)
+                            .value_or(-1)
+                            .as_constant()
+                            .value_or(-1);
+  if (count < 0 || count > kMaxPower) reject("its exponent is not a whole number from 0 to 64");
   Fraction result{1};
   for (int i = 0; i < count; ++i) result = multiply(result, base);
   return result;
+}
+
+Fraction choose(const Fraction& condition, const Fraction& if_true, const Fraction& if_false) {
+  const Expr holds = negation(negation(condition.numerator));
+  return {whole(if_false) + holds * (whole(if_true) - whole(if_false))};
+}
+
+Expr keep_low_bits(const Expr& a, const Expr& b) {
+  const auto mask = static_cast<uint64_t>(b.as_constant().value_or(-1));
+  if (!std::has_single_bit(mask + 1)) reject("its bit mask is not a power of two less one");
+  return mod(a, b + 1);
 }
 
 using Unary = Fraction (*)(const Fraction&);
@@ -105,7 +123,6 @@ const std::map<std::string_view, Unary> kUnaryFunctions = {
     {"trunc", truncate},        {"int", truncate},
 };
 
-// With more than two arguments, they apply from the left.
 const std::map<std::string_view, Binary> kBinaryFunctions = {
     {"Add", add},
     {"Mul", multiply},
@@ -120,6 +137,7 @@ const std::map<std::string_view, Binary> kBinaryFunctions = {
     {"CeilDiv", on_integers<ceil_div>},
     {"Mod", on_integers<mod>},
     {"PythonMod", on_integers<mod>},
+    {"BitwiseFn_bitwise_and", on_integers<keep_low_bits>},
     {"Min", on_integers<min>},
     {"min", on_integers<min>},
     {"sym_min", on_integers<min>},
@@ -135,6 +153,10 @@ const std::map<std::string_view, Binary> kBinaryFunctions = {
     {"StrictGreaterThan", is_greater},
     {"GreaterThan", is_at_least},
 };
+
+// These take any number of arguments.
+const std::set<std::string_view> kAssociative = {"Add", "Mul", "Min", "min",
+                                                 "Max", "max", "And", "Or"};
 
 struct Infix {
   std::string_view token;
@@ -218,6 +240,16 @@ class Parser {
     return taken;
   }
 
+  void expect(char token) {
+    if (!accept({&token, 1})) reject(std::string("a ") + token + " is missing");
+  }
+
+  Fraction counted(Fraction value) {
+    nodes_built_ += value.numerator.node_count();
+    if (nodes_built_ > kMaxNodesBuilt) reject("it takes more than 2,000,000 nodes to build");
+    return value;
+  }
+
   const Infix* next_infix() {
     for (const Infix& infix : kInfixOperators) {
       if (skip_spaces().starts_with(infix.token)) return &infix;
@@ -226,19 +258,22 @@ class Parser {
   }
 
   Fraction expression(int weakest, int depth) {
-    if (depth > kMaxNesting) reject("it is nested too deeply");
-    Fraction left = operand(depth);
+    if (depth > kMaxNesting) reject("it is nested more than 500 levels deep");
+    Fraction left = counted(operand(depth));
     std::optional<Fraction> compared;  // for a chain such as "2 <= n <= 8"
     while (const Infix* infix = next_infix()) {
       if (infix->precedence < weakest) break;
       accept(infix->token);
       const Fraction right = expression(infix->precedence + (infix->token != "**"), depth + 1);
       const bool compares = infix->precedence == kComparison;
-      left = compares && compared ? on_integers<both>(left, infix->apply(*compared, right))
-                                  : infix->apply(left, right);
+      left = counted(compares && compared ? on_integers<both>(left, infix->apply(*compared, right))
+                                          : infix->apply(left, right));
       compared = compares ? std::optional(right) : std::nullopt;
     }
-    return left;
+    if (weakest > 0 || !accept("if ")) return left;
+    const Fraction condition = expression(1, depth + 1);
+    if (!accept("else ")) reject("an else is missing");
+    return choose(condition, left, expression(0, depth + 1));
   }
 
   Fraction operand(int depth) {
@@ -246,7 +281,7 @@ class Parser {
     if (accept("not ")) return logical_not(expression(kComparison, depth + 1));
     if (accept("(")) {
       const Fraction value = expression(0, depth + 1);
-      if (!accept(")")) reject("a ) is missing");
+      expect(')');
       return value;
     }
     const std::string_view name = take_name();
@@ -261,7 +296,7 @@ class Parser {
     const std::string_view start = skip_spaces();
     while (!rest_.empty()) {
       if (rest_.starts_with('[')) {
-        take_until(']');
+        skip_subscript();
       } else if (rest_.starts_with("()")) {
         rest_.remove_prefix(2);
       } else if (is_name_character(rest_.front())) {
@@ -273,7 +308,31 @@ class Parser {
     return start.substr(0, start.size() - rest_.size());
   }
 
+  void skip_subscript() {
+    if (accept("['") || accept("[\"")) {
+      const char quote = *(rest_.data() - 1);
+      while (!rest_.empty() && rest_.front() != quote) {
+        rest_.remove_prefix(rest_.size() > 1 && rest_.front() == '\\' ? 2 : 1);
+      }
+    }
+    take_until(']');
+  }
+
+  // The arguments of Piecewise(ExprCondPair(value, condition), ..., ExprCondPair(value, true)).
+  Fraction piecewise(int depth) {
+    if (!accept("ExprCondPair(")) reject("a case is missing");
+    Fraction value = expression(0, depth + 1);
+    expect(',');
+    const Fraction condition = expression(0, depth + 1);
+    expect(')');
+    if (accept(",")) return counted(choose(condition, value, piecewise(depth + 1)));
+    if (condition.numerator != 1) reject("a case is missing");
+    expect(')');
+    return value;
+  }
+
   Fraction call(std::string_view function, int depth) {
+    if (function == "Piecewise") return piecewise(depth);
     if ((function == "Symbol" || function == "Float") && accept("'")) {
       const std::string_view quoted = take_until('\'');
       take_until(')');
@@ -288,23 +347,26 @@ class Parser {
     if (unary != kUnaryFunctions.end()) {
       value = unary->second(value);
     } else {
-      while (accept(",")) value = binary->second(value, expression(0, depth + 1));
+      expect(',');
+      do {
+        value = counted(binary->second(value, expression(0, depth + 1)));
+      } while (kAssociative.contains(function) && accept(","));
     }
-    if (!accept(")")) reject("a ) is missing");
+    expect(')');
     return value;
   }
 
   std::string_view rest_;
   const std::function<Expr(std::string_view)>& resolve_;
+  int64_t nodes_built_ = 0;
 };
 
 }  // namespace
 
 Expr parse_expr(std::string_view text, const std::function<Expr(std::string_view)>& resolve) {
-  constexpr size_t kMaxLength = 16 << 10;
   constexpr size_t kShownLength = 200;
   try {
-    if (text.size() > kMaxLength) reject("it is longer than 16 KiB");
+    if (text.size() > kMaxLength) reject("it is longer than 64 KiB");
     return Parser(text, resolve).parse();
   } catch (const Error& error) {
     throw Error("cannot read the size expression \"" + std::string(text.substr(0, kShownLength)) +
@@ -314,10 +376,11 @@ Expr parse_expr(std::string_view text, const std::function<Expr(std::string_view
 
 Expr parse_expr(std::string_view stored_form) {
   return parse_expr(stored_form, [](std::string_view name) {
+    if (!name.starts_with('s')) reject("a name is unknown");
     SymbolId id = 0;
     const char* const end = name.data() + name.size();
     const auto [stop, error] = std::from_chars(name.data() + 1, end, id);
-    if (name.front() != 's' || stop != end || error != std::errc()) reject("a name is unknown");
+    if (stop != end || error != std::errc() || id < 0) reject("a name is unknown");
     return Expr::symbol(id);
   });
 }

@@ -9,6 +9,7 @@
 #include "artifact/error.h"
 #include "artifact/expr_text.h"
 #include "artifact/overloaded.h"
+#include "artifact/validate.h"
 
 namespace stoker::artifact {
 namespace {
@@ -61,12 +62,12 @@ class Matcher {
       }
     }
     for (const Observation& seen : observations_) {
-      if (seen.expected->evaluate(selection_.symbols) != seen.value) {
+      if (value_of(*seen.expected) != seen.value) {
         return [this, &seen] { return wrong_size(seen); };
       }
     }
     for (const Expr& guard : signature_.guards) {
-      if (guard.evaluate(selection_.symbols) == 0) {
+      if (value_of(guard).value_or(0) == 0) {
         return [this, &guard] {
           return fmt::format(
               "this model was built for {}, but {}.\nThe captured program is only "
@@ -108,19 +109,24 @@ class Matcher {
     return expected == *scalar;
   }
 
-  // Export only relates an input's size to a symbol as `factor * symbol + offset`.
   void solve(const Observation& seen) {
-    const auto terms = seen.expected->terms();
-    if (terms.empty() || terms.front().factors.size() != 1) return;
-    const Expr::Atom& atom = terms.front().factors.front();
-    const int64_t offset = seen.expected->constant_term();
-    if (atom.op != Expr::Op::kSymbol || sources_[atom.symbol] || terms.size() > (offset ? 2 : 1)) {
-      return;
+    const std::optional<SymbolId> id = symbol_fixed_by(*seen.expected);
+    if (!id || sources_[*id]) return;
+    // A value that is cut off by the division or by the cast does not give the size back.
+    const __int128 scaled = __int128{seen.value} - seen.expected->constant_term();
+    selection_.symbols[*id] =
+        static_cast<int64_t>(scaled / seen.expected->terms().front().coefficient);
+    selection_.bound[*id] = true;
+    sources_[*id] = &seen;
+  }
+
+  // Nothing for a division by zero or an overflow, which refuses the call like any other mismatch.
+  std::optional<int64_t> value_of(const Expr& expr) const {
+    try {
+      return expr.evaluate(selection_.symbols);
+    } catch (const Error&) {
+      return std::nullopt;
     }
-    selection_.symbols[atom.symbol] =
-        floor_div(Expr(seen.value) - offset, terms.front().coefficient).constant_term();
-    selection_.bound[atom.symbol] = true;
-    sources_[atom.symbol] = &seen;
   }
 
   std::string state(const Observation& seen) const {

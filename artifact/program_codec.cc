@@ -80,10 +80,18 @@ constexpr bool kIs<Template<Parameters...>, Template> = true;
 template <class T>
 concept Record = !std::is_null_pointer_v<decltype(kFields<T>)>;
 
+std::string stored_form(const Expr& expr) {
+  constexpr int kSurelyReadable = 64;
+  std::string text = to_string(expr);
+  // What is past the parser's limits must fail the build, not the machine that loads the result.
+  if (expr.node_count() > kSurelyReadable) parse_expr(text);
+  return text;
+}
+
 template <class T>
 Json write(const T& value) {
   if constexpr (std::is_same_v<T, Expr>) {
-    return value.as_constant() ? Json(value.constant_term()) : Json(to_string(value));
+    return value.as_constant() ? Json(value.constant_term()) : Json(stored_form(value));
   } else if constexpr (std::is_same_v<T, double>) {
     return fmt::format("{}", value);  // JSON's numbers lack infinity and NaN
   } else if constexpr (std::is_same_v<T, DType>) {
@@ -125,11 +133,11 @@ size_t index_of_name(const Json& name) {
 template <class T>
 void read(const Json& json, T& value) {
   if constexpr (std::is_same_v<T, Expr>) {
-    require(json.is_string() || json.is_number_integer());
-    value = json.is_string() ? parse_expr(json.get<std::string>()) : Expr(json.get<int64_t>());
+    value = json.is_string() ? parse_expr(json.get<std::string>()) : Expr(integer_in(json));
   } else if constexpr (std::is_same_v<T, double>) {
     const auto text = json.get<std::string>();
-    require(std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc());
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    require(error == std::errc() && stop == text.data() + text.size());
   } else if constexpr (std::is_same_v<T, DType>) {
     const std::optional<DType> dtype = dtype_named(json.get<std::string>());
     require(dtype.has_value());
@@ -141,9 +149,9 @@ void read(const Json& json, T& value) {
   } else if constexpr (kIs<T, std::optional>) {
     if (!json.is_null()) read(json, value.emplace());
   } else if constexpr (kIs<T, std::vector>) {
-    require(json.is_array());
-    for (const Json& item : json) read(item, value.emplace_back());
+    for (const Json& item : list_in(json)) read(item, value.emplace_back());
   } else if constexpr (kIs<T, std::variant>) {
+    require(list_in(json).size() == 2);
     const size_t index = index_of_name<T>(json.at(0));
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       ((index == kIndex ? read(json.at(1), value.template emplace<kIndex>()) : void()), ...);
@@ -151,12 +159,16 @@ void read(const Json& json, T& value) {
   } else if constexpr (Record<T>) {
     std::apply(
         [&](auto&... field) {
+          require(sizeof...(field) == 1 || list_in(json).size() == sizeof...(field));
           size_t position = 0;
           (read(sizeof...(field) == 1 ? json : json.at(position++), field), ...);
         },
         kFields<T>(value));
+  } else if constexpr (std::is_same_v<T, int>) {
+    value = small_integer_in(json);
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    value = integer_in(json);
   } else {
-    require(!json.is_number_float());
     json.get_to(value);
   }
 }

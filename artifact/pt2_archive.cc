@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "artifact/error.h"
 #include "artifact/file.h"
@@ -14,37 +16,53 @@
 namespace stoker::artifact {
 namespace {
 
-// PyTorch stores members as they are. The allowance is for archives that were zipped again.
-constexpr uint64_t kMaxExpansion = 1100;
 constexpr uint64_t kMaxJsonSize = uint64_t{1} << 30;
 // An expanded tensor is larger than its storage.
 constexpr uint64_t kMaxExpandedSize = uint64_t{1} << 30;
+constexpr uint64_t kMaxCompression = 100;
+constexpr size_t kMaxRank = 64;
 
-constexpr std::string_view kAdvice =
-    "Write the model with torch.export.save(torch.export.export(model, inputs), \"model.pt2\").";
+std::string advice_for(std::string_view kind) {
+  const auto is = [&](std::string_view word) { return kind.find(word) != std::string_view::npos; };
+  if (is("cut short") || is("LFS")) return "Copy or download it again.";
+  if (is("bundle")) return "It is compiled already: give it to `stoker run` or `stoker inspect`.";
+  const char* const first =
+      is("pickle") || is("safetensors") ? "Stoker needs the model's graph, not its weights. Build "
+                                          "the model in Python, then write it"
+      : is("ONNX") || is("TorchScript") || is("AOTInductor")
+          ? "Go back to the PyTorch module that it was made from, and write that"
+          : "Write the model";
+  return fmt::format(
+      "{} with\ntorch.export.save(torch.export.export(model, inputs), \"model.pt2\").", first);
+}
 
 std::vector<int64_t> integers(const nlohmann::json& list) {
+  if (list.size() > kMaxRank) throw Error("a tensor has more than 64 dimensions");
   std::vector<int64_t> values;
-  for (const auto& item : list) values.push_back(item.at("as_int").get<int64_t>());
+  for (const auto& item : list_in(list)) {
+    if (values.emplace_back(integer_in(item.at("as_int"))) < 0) {
+      throw Error("a tensor has a negative size or stride");
+    }
+  }
   return values;
 }
 
 // How many elements the tensor has, and how many its storage must have. Nothing on overflow.
 std::optional<std::pair<uint64_t, uint64_t>> count_and_extent(const StoredTensor& tensor) {
   if (tensor.offset < 0 || tensor.sizes.size() != tensor.strides.size()) return std::nullopt;
-  uint64_t count = 1;
+  int64_t count = 1;  // leaves zeros out, since the strides of an empty tensor must fit too
   uint64_t extent = static_cast<uint64_t>(tensor.offset) + 1;
   for (size_t axis = 0; axis < tensor.sizes.size(); ++axis) {
-    if (tensor.sizes[axis] == 0) return std::pair(0, 0);
+    const int64_t size = std::max<int64_t>(tensor.sizes[axis], 1);
     uint64_t reach = 0;
     if (tensor.sizes[axis] < 0 || tensor.strides[axis] < 0 ||
-        __builtin_mul_overflow(count, tensor.sizes[axis], &count) ||
-        __builtin_mul_overflow(tensor.sizes[axis] - 1, tensor.strides[axis], &reach) ||
+        __builtin_mul_overflow(count, size, &count) ||
+        __builtin_mul_overflow(size - 1, tensor.strides[axis], &reach) ||
         __builtin_add_overflow(extent, reach, &extent)) {
       return std::nullopt;
     }
   }
-  return std::pair(count, extent);
+  return std::pair(std::ranges::count(tensor.sizes, 0) > 0 ? 0 : count, extent);
 }
 
 }  // namespace
@@ -61,19 +79,31 @@ Pt2Archive::Pt2Archive(std::filesystem::path path)
   const MappedFile file(path_);
   zip_.reset(zip_open(path_.c_str(), ZIP_RDONLY, nullptr));
   const zip_int64_t members = zip_ ? zip_get_num_entries(zip_.get(), 0) : 0;
+  std::set<std::string_view> names;
   for (zip_int64_t index = 0; index < members; ++index) {
     const char* const raw_name = zip_get_name(zip_.get(), index, ZIP_FL_ENC_RAW);
-    const std::filesystem::path name = raw_name ? raw_name : "";
-    if (name.parent_path().filename() != "models" || name.extension() != ".json") continue;
+    if (!raw_name) continue;
+    // Zip readers disagree about which of the two counts.
+    if (!names.insert(raw_name).second) fail(fmt::format("it holds {} twice.", raw_name));
+    const std::filesystem::path name = raw_name;
+    const std::filesystem::path root = name.parent_path().parent_path();
+    if (name.parent_path().filename() != "models" || name.extension() != ".json" ||
+        root.has_parent_path())
+      continue;
     if (!model_name_.empty()) fail("it holds several models. Save each in a file of its own.");
-    root_ = (name.parent_path().parent_path() / "").string();
+    root_ = (root / "").string();
     model_name_ = name.stem().string();
   }
   if (model_name_.empty()) {
     const std::string kind = describe_file_kind(file.bytes());
     if (kind == "a torch.export archive") fail("it is damaged, or holds no exported program.");
     throw Error(fmt::format("{} is not a torch.export archive: it is {}.\n{}", path_.string(), kind,
-                            kAdvice));
+                            advice_for(kind)));
+  }
+  if (const std::string version = read("archive_version").value_or("0"); version != "0") {
+    fail(
+        fmt::format("it has archive version {:?}, but this Stoker reads version 0. Upgrade Stoker.",
+                    version.substr(0, 20)));
   }
   if (read("byteorder").value_or("little") != "little") fail("it is not little-endian.");
 }
@@ -87,23 +117,27 @@ std::optional<std::string> Pt2Archive::read(const std::string& name) const {
   if (zip_stat(zip_.get(), (root_ + name).c_str(), ZIP_FL_ENC_RAW, &status) != 0) {
     return std::nullopt;
   }
-  if (status.comp_size > std::filesystem::file_size(path_) ||
-      status.size / kMaxExpansion > status.comp_size ||
-      (name.ends_with(".json") && status.size > kMaxJsonSize)) {
-    fail(name + " claims a size that it cannot have.");
+  const bool is_tensor = name.starts_with("data/") && !name.ends_with(".json");
+  if (!is_tensor && status.size > kMaxJsonSize) fail(name + " is larger than 1 GiB.");
+  if (status.size > kMaxExpandedSize && status.size / kMaxCompression > status.comp_size) {
+    fail(name + " is larger than 1 GiB, and claims to be compressed more than 100 times.");
   }
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(
       zip_fopen_index(zip_.get(), status.index, 0), zip_fclose);
-  // Asking for one byte more reaches the end, where libzip checks the CRC.
-  std::string bytes(status.size + 1, '\0');
-  char extra = 0;
-  if (!member ||
-      zip_fread(member.get(), bytes.data(), bytes.size()) !=
-          static_cast<zip_int64_t>(status.size) ||
-      zip_fread(member.get(), &extra, 1) != 0) {
-    fail(name + " is damaged.");
+  if (!member) fail(fmt::format("{} cannot be opened: {}.", name, zip_strerror(zip_.get())));
+  // Memory grows with the bytes that really come out, not with the size that the archive claims.
+  // PyTorch stores members as they are, so the first read is the whole.
+  const uint64_t step = std::filesystem::file_size(path_);
+  std::string bytes;
+  while (bytes.size() < status.size) {
+    const uint64_t count = std::min(step, status.size - bytes.size());
+    bytes.resize(bytes.size() + count);
+    if (std::cmp_not_equal(zip_fread(member.get(), &bytes[bytes.size() - count], count), count)) {
+      fail(name + " is damaged.");
+    }
   }
-  bytes.pop_back();
+  // Asking for one byte more reaches the end, where libzip checks the CRC.
+  if (char extra = 0; zip_fread(member.get(), &extra, 1) != 0) fail(name + " is damaged.");
   return bytes;
 }
 
@@ -131,18 +165,26 @@ std::map<std::string, StoredTensor> Pt2Archive::tensors_in(const std::string& ki
   std::map<std::string, StoredTensor> tensors;
   try {
     const nlohmann::json config = parse_json(*text);
-    for (const auto& [name, entry] : config.at("config").items()) {
+    for (const auto& [name, entry] :
+         config.at("config").get_ref<const nlohmann::json::object_t&>()) {
       if (entry.at("use_pickle").get<bool>()) {
         throw Error(name +
                     " is stored as a pickle, which Stoker never loads. Make it a plain "
                     "tensor before the export.");
       }
       const auto& meta = entry.at("tensor_meta");
-      tensors[name] = {.file = folder + entry.at("path_name").get<std::string>(),
-                       .dtype = dtype_from_export_code(meta.at("dtype").get<int64_t>()),
+      std::string file = folder + entry.at("path_name").get<std::string>();
+      // PyTorch puts all meta and fake tensors into one empty file, which does not make them tied.
+      zip_stat_t status;
+      if (zip_stat(zip_.get(), (root_ + file).c_str(), ZIP_FL_ENC_RAW, &status) == 0 &&
+          status.size == 0) {
+        file += " (" + name + ")";
+      }
+      tensors[name] = {.file = std::move(file),
+                       .dtype = dtype_from_export_code(integer_in(meta.at("dtype"))),
                        .sizes = integers(meta.at("sizes")),
                        .strides = integers(meta.at("strides")),
-                       .offset = meta.at("storage_offset").at("as_int").get<int64_t>()};
+                       .offset = integer_in(meta.at("storage_offset").at("as_int"))};
     }
   } catch (const nlohmann::json::exception& error) {
     fail(fmt::format("its list of {} is damaged: {}", kind, error.what()));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "artifact/bundle.h"
 
 namespace stoker::artifact {
@@ -10,5 +12,8 @@ void validate(const Variant& variant, size_t kernel_count);
 
 // The same for a graph that has no plan yet.
 void validate_graph(const Variant& variant);
+
+// An input's size gives a symbol its value if it has the form `factor * symbol + offset`.
+std::optional<SymbolId> symbol_fixed_by(const Expr& size);
 
 }  // namespace stoker::artifact
