@@ -4,29 +4,22 @@
 #include <nlohmann/json.hpp>
 
 #include "artifact/error.h"
+#include "artifact/json_text.h"
 #include "artifact/pt2_archive.h"
 
 namespace stoker::compiler {
 namespace {
 
 using artifact::Argument;
+using artifact::choice_in;
 using artifact::Expr;
+using artifact::integer_in;
+using artifact::list_in;
 using artifact::Marker;
 using Json = nlohmann::json;
 
 constexpr int kStridedLayoutCode = 7;
 constexpr size_t kMaxRank = 64;
-
-// A union of the schema is an object with one member.
-std::pair<const std::string&, const Json&> unpack(const Json& choice) {
-  if (!choice.is_object() || choice.size() != 1) throw Error("an argument is malformed");
-  return {choice.begin().key(), choice.begin().value()};
-}
-
-int64_t read_integer(const Json& number) {
-  if (!number.is_number_integer()) throw Error("an integer is malformed");
-  return number.get<int64_t>();
-}
 
 double read_float(const Json& number) {
   using Limits = std::numeric_limits<double>;
@@ -43,7 +36,7 @@ Marker read_layout(const Json& code) {
 Marker read_memory_format(const Json& code) {
   constexpr Marker kByCode[] = {Marker::kNone, Marker::kContiguousFormat, Marker::kChannelsLast,
                                 Marker::kChannelsLast3d, Marker::kPreserveFormat};
-  const auto index = static_cast<uint64_t>(read_integer(code));
+  const auto index = static_cast<uint64_t>(integer_in(code));
   if (index >= std::size(kByCode)) throw Error("a memory format is unknown");
   return kByCode[index];
 }
@@ -67,23 +60,23 @@ const std::map<std::string, std::string> kListKinds = {
 }  // namespace
 
 std::string name_in(const Json& argument) {
-  const Json& value = unpack(argument).second;
+  const Json& value = choice_in(argument).second;
   if (!value.is_object()) return "";
   return value.value("name", value.value("as_name", ""));
 }
 
 Expr GraphReader::read_size(const Json& size) {
-  const auto [kind, value] = unpack(size);
+  const auto [kind, value] = choice_in(size);
   if (kind == "as_expr") return context_.symbols.parse(value.at("expr_str"));
-  return kind == "as_bool" ? value.get<bool>() : read_integer(value);
+  return kind == "as_bool" ? value.get<bool>() : integer_in(value);
 }
 
 artifact::TensorType GraphReader::type_of(const std::string& name) {
   const Json& meta = graph_.at("tensor_values").at(name);
   read_layout(meta.at("layout"));
-  artifact::TensorType type{artifact::dtype_from_export_code(read_integer(meta.at("dtype"))), {}};
+  artifact::TensorType type{artifact::dtype_from_export_code(integer_in(meta.at("dtype"))), {}};
   if (meta.at("sizes").size() > kMaxRank) throw Error("a tensor has more than 64 dimensions");
-  for (const Json& size : meta.at("sizes")) {
+  for (const Json& size : list_in(meta.at("sizes"))) {
     if (type.shape.emplace_back(read_size(size)).as_constant().value_or(0) < 0) {
       throw Error("a tensor has a negative size");
     }
@@ -134,14 +127,14 @@ Argument GraphReader::read_symbolic(const char* table, const Json& argument) {
 }
 
 Argument GraphReader::read_argument(const Json& argument) {
-  const auto [kind, value] = unpack(argument);
+  const auto [kind, value] = choice_in(argument);
   if (kind == "as_tensor") return value_named(value.at("name"));
   if (kind == "as_none") return {Marker::kNone};
-  if (kind == "as_int") return {Expr(read_integer(value))};
+  if (kind == "as_int") return {Expr(integer_in(value))};
   if (kind == "as_float") return {read_float(value)};
   if (kind == "as_bool") return {artifact::Condition{value.get<bool>()}};
   if (kind == "as_string") return {value.get<std::string>()};
-  if (kind == "as_scalar_type") return {artifact::dtype_from_export_code(read_integer(value))};
+  if (kind == "as_scalar_type") return {artifact::dtype_from_export_code(integer_in(value))};
   if (kind == "as_device") return {Marker::kModelDevice};
   if (kind == "as_layout") return {read_layout(value)};
   if (kind == "as_memory_format") return {read_memory_format(value)};
@@ -153,10 +146,13 @@ Argument GraphReader::read_argument(const Json& argument) {
   }
   const auto list_kind = kListKinds.find(kind);
   if (list_kind == kListKinds.end()) {
-    throw Error("an argument of the kind " + kind + " is not supported");
+    throw Error(kind == "as_complex"
+                    ? "complex numbers are not supported as arguments. Make it a tensor of rank 0."
+                    : "an argument of the kind " + kind + " is not supported");
   }
   Argument::List list;
-  for (const Json& item : value) list.push_back(read_argument({{list_kind->second, item}}));
+  for (const Json& item : list_in(value))
+    list.push_back(read_argument({{list_kind->second, item}}));
   return {std::move(list)};
 }
 

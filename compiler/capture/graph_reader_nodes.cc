@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "artifact/error.h"
+#include "artifact/json_text.h"
 #include "compiler/capture/graph_reader.h"
 #include "compiler/capture/operator_effects.h"
 #include "compiler/capture/source_location.h"
@@ -13,6 +14,7 @@ using artifact::Argument;
 using artifact::BufferResult;
 using artifact::DType;
 using artifact::Expr;
+using artifact::list_in;
 using artifact::TensorRef;
 using Json = nlohmann::json;
 
@@ -48,14 +50,19 @@ const std::map<std::string_view, std::vector<std::string>> kFloatArithmetic = {
     {"torch._sym_sqrt", {"aten.sqrt.default", "self"}},
 };
 
+bool gives(const Json& node, const char* kind) {
+  const Json& outputs = node.at("outputs");
+  return outputs.size() == 1 && outputs.at(0).contains(kind);
+}
+
 std::vector<std::string> output_names(const Json& node) {
   std::vector<std::string> names;
-  for (const Json& output : node.at("outputs")) {
+  for (const Json& output : list_in(node.at("outputs"))) {
     if (!output.contains("as_tensors")) {
       names.push_back(name_in(output));
       continue;
     }
-    for (const Json& tensor : output.at("as_tensors")) names.push_back(tensor.at("name"));
+    for (const Json& tensor : list_in(output.at("as_tensors"))) names.push_back(tensor.at("name"));
   }
   return names;
 }
@@ -64,7 +71,7 @@ std::vector<std::string> output_names(const Json& node) {
 
 std::vector<Argument> GraphReader::read_nodes() {
   pending_checks_.clear();  // the guards check the parameters
-  for (const Json& node : graph_.at("nodes")) {
+  for (const Json& node : list_in(graph_.at("nodes"))) {
     std::string op = node.at("target");
     if (op.starts_with("torch.ops.")) op.erase(0, std::string_view("torch.ops.").size());
     const Json& metadata = node.at("metadata");
@@ -83,7 +90,7 @@ std::vector<Argument> GraphReader::read_nodes() {
     for (const Expr& condition : std::exchange(pending_checks_, {})) append_check(condition);
   }
   std::vector<Argument> outputs;
-  for (const Json& output : graph_.at("outputs")) outputs.push_back(read_argument(output));
+  for (const Json& output : list_in(graph_.at("outputs"))) outputs.push_back(read_argument(output));
   return outputs;
 }
 
@@ -105,8 +112,14 @@ void GraphReader::read_node(const Json& node, const std::string& op) {
     append_check(condition.as<artifact::Condition>()->value);
   } else if (node.at("target").get_ref<const std::string&>().starts_with("torch.ops.")) {
     if (!kNoSteps.contains(aten_name(op))) read_call(node, op);
-  } else if (node.at("outputs").at(0).contains("as_sym_float")) {
+  } else if (gives(node, "as_sym_float")) {
     read_float_arithmetic(node, op);
+  } else if (!gives(node, "as_sym_int") && !gives(node, "as_sym_bool") &&
+             op != "torch._C._set_grad_enabled") {
+    // Arithmetic on sizes needs no step, but to skip anything else could lose an effect.
+    throw Error(
+        "this Python function is not supported. Call run_decompositions({}) on the exported "
+        "program, or rewrite the line with tensor operators.");
   }
 }
 
@@ -134,18 +147,18 @@ void GraphReader::append_call(std::string op, std::vector<artifact::NamedArgumen
 
 void GraphReader::read_call(const Json& node, const std::string& op) {
   std::vector<artifact::NamedArgument> arguments;
-  for (const Json& input : node.at("inputs")) {
+  for (const Json& input : list_in(node.at("inputs"))) {
     arguments.push_back({input.at("name"), read_argument(input.at("arg"))});
   }
   std::vector<artifact::Result> results;
-  for (const Json& output : node.at("outputs")) read_results(output, results);
+  for (const Json& output : list_in(node.at("outputs"))) read_results(output, results);
   append_call(op, std::move(arguments), std::move(results));
 }
 
 void GraphReader::read_results(const Json& output, std::vector<artifact::Result>& results) {
   SymbolTable& symbols = context_.symbols;
   if (output.contains("as_tensors")) {
-    for (const Json& tensor : output.at("as_tensors")) {
+    for (const Json& tensor : list_in(output.at("as_tensors"))) {
       results.emplace_back(BufferResult{add_tensor(tensor.at("name"))});
     }
     return;
@@ -201,7 +214,7 @@ void GraphReader::read_region(const Json& node, size_t graph_position, bool auto
   GraphReader region(graph, program_, context_);
   region.autocast_ = autocast;
   region.location_ = location_;
-  for (const Json& parameter : graph.at("inputs")) {
+  for (const Json& parameter : list_in(graph.at("inputs"))) {
     region.set(name_in(parameter), read_argument(inputs.at(++graph_position).at("arg")));
   }
   const std::vector<Argument> outputs = region.read_nodes();
@@ -224,13 +237,13 @@ void GraphReader::read_branch(const Json& node) {
     GraphReader reader(graph, arm, context_);
     reader.autocast_ = autocast_;
     reader.location_ = location_;
-    for (const Json& parameter : graph.at("inputs")) {
+    for (const Json& parameter : list_in(graph.at("inputs"))) {
       if (parameter.contains("as_tensor")) reader.add_tensor(name_in(parameter));
     }
     arm.parameter_count = static_cast<int>(arm.buffers.size());
     arm.outputs = reader.read_nodes();
   }
-  for (const Json& output : node.at("outputs")) read_results(output, branch.results);
+  for (const Json& output : list_in(node.at("outputs"))) read_results(output, branch.results);
   program_.steps.emplace_back(std::move(branch));
 }
 

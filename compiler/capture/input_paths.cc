@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "artifact/error.h"
 #include "artifact/expr_text.h"
@@ -12,6 +13,8 @@ namespace stoker::compiler {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr size_t kMaxPathLength = 4096;
 
 // The keys of a dict, the fields of a named tuple or a dataclass, or else positions.
 std::vector<std::string> child_names(const Json& node, const Json& namedtuple_fields) {
@@ -23,7 +26,7 @@ std::vector<std::string> child_names(const Json& node, const Json& namedtuple_fi
     keys = artifact::parse_json(keys.get<std::string>());
     if (!keys.empty() && keys[0].is_array()) keys = Json(keys[0]);
   }
-  const size_t count = node.at("children_spec").size();
+  const size_t count = artifact::list_in(node.at("children_spec")).size();
   std::vector<std::string> names;
   for (size_t i = 0; i < count; ++i) {
     const Json key = keys.is_array() && keys.size() == count ? keys[i] : Json(i);
@@ -34,6 +37,7 @@ std::vector<std::string> child_names(const Json& node, const Json& namedtuple_fi
 
 void collect_paths(const Json& node, const std::string& path, const Json& namedtuple_fields,
                    std::vector<std::string>& paths) {
+  if (path.size() > kMaxPathLength) throw Error("the name of an input is longer than 4,096 bytes");
   if (node.at("type").is_null()) {
     paths.push_back(path);
     return;
@@ -48,8 +52,20 @@ void collect_paths(const Json& node, const std::string& path, const Json& namedt
 // "pair.0" for "L['pair'][0]".
 std::string path_of(std::string_view source) {
   std::string path;
-  for (const char c : source.substr(std::min<size_t>(2, source.size()))) {
-    if (c != ']' && c != '\'' && c != '"') path += c == '[' ? '.' : c;
+  char quote = 0;
+  for (size_t i = std::string_view("L[").size(); i < source.size(); ++i) {
+    const char c = source[i];
+    if (c == quote) {
+      quote = 0;
+    } else if (quote && c == '\\' && i + 1 < source.size()) {
+      const char escaped = source[++i];
+      if (escaped != '\\' && escaped != quote) throw Error("a key has a control character");
+      path += escaped;
+    } else if (!quote && (c == '\'' || c == '"')) {
+      quote = c;
+    } else if (quote || c != ']') {
+      path += !quote && c == '[' ? '.' : c;
+    }
   }
   return path;
 }
@@ -68,6 +84,13 @@ std::vector<std::string> input_paths(std::string_view structure,
     collect_paths(positional.at(i), name, namedtuple_fields, paths);
   }
   collect_paths(halves.at(1), "", namedtuple_fields, paths);
+  // Guards and `stoker run` find an input by its name.
+  std::set<std::string_view> seen;
+  for (const std::string& path : paths) {
+    if (!seen.insert(path).second) {
+      throw Error("two of its inputs have the name " + path + ". Rename a key of one of them.");
+    }
+  }
   return paths;
 }
 
@@ -89,8 +112,9 @@ artifact::Expr resolve_guard_source(std::string_view source,
       if (axis < type->shape.size()) return type->shape[axis];
     } else if (const auto* integer =
                    std::get<artifact::Argument>(input->expected).as<artifact::Expr>()) {
-      return *integer;
+      if (size_at == std::string_view::npos) return *integer;
     }
+    break;
   }
   throw Error("it tests something that is not the size of an input");
 }

@@ -18,31 +18,60 @@ namespace stoker::compiler {
 namespace {
 
 using artifact::Argument;
+using artifact::choice_in;
 using artifact::Expr;
+using artifact::integer_in;
+using artifact::list_in;
 using artifact::StoredTensor;
 using Json = nlohmann::json;
 
-// Minor versions only add to the schema, and an addition that we do not know is refused where it
-// is used.
+// A later minor version may add a field that changes what a node means, which we would not see.
 constexpr int kSchemaMajor = 8;
+constexpr int kSchemaMinor = 20;
+constexpr int64_t kMaxConstantBytes = int64_t{8} << 30;
 
 void check_schema(const Json& model) {
-  const Json& version = model.at("schema_version");
-  if (version.at("major") == kSchemaMajor) return;
-  throw Error(
-      fmt::format("it has export schema {}.{} (PyTorch {}), but this Stoker reads schema "
-                  "{}.x, which PyTorch 2.11 to 2.14 write. Upgrade Stoker, or export with "
-                  "one of those.",
-                  version.at("major").dump(), version.at("minor").dump(),
-                  model.value("torch_version", "unknown"), kSchemaMajor));
+  const int64_t major = integer_in(model.at("schema_version").at("major"));
+  const int64_t minor = integer_in(model.at("schema_version").at("minor"));
+  if (major == kSchemaMajor && minor <= kSchemaMinor) return;
+  throw Error(fmt::format(
+      "it has export schema {}.{} (PyTorch {}), but this Stoker reads schema {} up to {}.{}.\n{} "
+      "with PyTorch 2.11 to 2.14.",
+      major, minor, model.value("torch_version", "unknown"), kSchemaMajor, kSchemaMajor,
+      kSchemaMinor, major < kSchemaMajor ? "Export it again" : "Upgrade Stoker, or export"));
+}
+
+artifact::TensorType type_of(const StoredTensor& stored) {
+  return {stored.dtype, {stored.sizes.begin(), stored.sizes.end()}};
+}
+
+void check_size(const std::map<std::string, StoredTensor>& constants) {
+  std::set<StoredTensor> distinct;
+  Expr bytes;
+  for (const auto& [name, stored] : constants) {
+    if (distinct.insert(stored).second)
+      bytes = bytes + product(type_of(stored).shape) * size_of(stored.dtype);
+  }
+  if (bytes.constant_term() > kMaxConstantBytes) {
+    throw Error(
+        "its constants come to more than 8 GiB. Register the large ones as persistent buffers, "
+        "which are given as weights.");
+  }
+}
+
+// The runtime takes any layout, and copies it into the one that the plan was made for.
+bool tests_layout(std::string_view guard) {
+  constexpr std::string_view kLayout[] = {".stride()[", ".storage_offset()"};
+  return std::ranges::any_of(
+      kLayout, [&](std::string_view call) { return guard.find(call) != std::string_view::npos; });
 }
 
 std::map<std::string, artifact::Symbol, std::less<>> read_ranges(const Json& model, bool ours) {
   std::map<std::string, artifact::Symbol, std::less<>> ranges;
-  for (const auto& [name, range] : model.at("range_constraints").items()) {
+  for (const auto& [name, range] : model.at("range_constraints").get_ref<const Json::object_t&>()) {
     artifact::Symbol symbol{name, std::numeric_limits<int64_t>::min()};
-    if (range.at("min_val").is_number_integer()) symbol.min = range.at("min_val");
-    if (range.at("max_val").is_number_integer()) symbol.max = range.at("max_val");
+    if (!range.at("min_val").is_null()) symbol.min = integer_in(range.at("min_val"));
+    if (!range.at("max_val").is_null()) symbol.max = integer_in(range.at("max_val"));
     // Export starts an input's range at 2 by itself, yet PyTorch runs the program at size 1.
     if (!ours && name.starts_with('s') && symbol.min == 2) symbol.min = 1;
     ranges[name] = std::move(symbol);
@@ -79,13 +108,13 @@ class ModelReader {
 
  private:
   artifact::Signature& signature() { return captured_.variant.signature; }
-  const Json& input_specs() const { return module_.at("signature").at("input_specs"); }
+  const std::vector<Json>& input_specs() const {
+    return list_in(module_.at("signature").at("input_specs"));
+  }
 
   // A size of the form `factor * symbol + offset` gives its symbol a value, and a name.
   void bind_from_input(const Expr& size, const std::string& name) {
-    const Expr varying = size - size.constant_term();
-    if (varying.terms().size() != 1) return;
-    const auto id = Expr::sum({{1, varying.terms().front().factors}}).as_symbol();
+    const auto id = symbol_fixed_by(size);
     if (!id) return;
     if (!context_.symbols.unbound_in(size).empty() && !name.empty()) {
       context_.symbols.symbols()[*id].name = name;
@@ -135,43 +164,47 @@ class ModelReader {
       }
       signature().inputs.push_back(std::move(input));
     }
-    for (const std::string& name : tensors) mutable_by_name_[name] = reader_.add_tensor(name);
+    if (signature().inputs.size() != paths.size()) throw Error("it lacks some of its inputs");
+    for (const std::string& name : tensors) inputs_by_name_[name] = reader_.add_tensor(name);
   }
 
   void read_weights_and_constants() {
     const std::map<std::string, StoredTensor> weights = archive_.weights();
     const std::map<std::string, StoredTensor> constants = archive_.constants();
+    check_size(constants);
     std::map<StoredTensor, artifact::BufferId> buffers;
     const auto first_weight = static_cast<int>(captured_.variant.graph.buffers.size());
     // Weights come first among the parameters, whatever the export's order is.
     for (const bool reading_weights : {true, false}) {
       for (const Json& spec : input_specs()) {
-        const std::string& kind = spec.begin().key();
+        const auto [kind, fields] = choice_in(spec);
         if (kind == "user_input" || kind == "constant_input") continue;
         if (kind != "parameter" && kind != "buffer" && kind != "tensor_constant") {
           throw Error("TorchBind objects and operators with effect tokens are not supported");
         }
-        const std::string name = spec.front().at(kind + "_name");
-        const std::string placeholder = spec.front().at("arg").at("name");
-        if (spec.front().value("persistent", kind == "parameter") != reading_weights) continue;
+        const std::string name = fields.at(kind + "_name");
+        const std::string placeholder = fields.at("arg").at("name");
+        if (fields.value("persistent", kind == "parameter") != reading_weights) continue;
         const auto& table = reading_weights ? weights : constants;
         if (!table.contains(name)) throw Error("it does not describe the tensor " + name);
         const StoredTensor& stored = table.at(name);
+        const artifact::TensorType type = reader_.type_of(placeholder);
+        if (type != type_of(stored)) throw Error("it gives two types for the tensor " + name);
 
         const auto [entry, is_new] = buffers.try_emplace(stored);
         if (is_new) {
           entry->second = reader_.add_tensor(placeholder);
-          const artifact::TensorType type = reader_.type_of(placeholder);
           if (reading_weights) {
             signature().weights.push_back({{}, type});
           } else {
             signature().constants.push_back({type, archive_.read_elements(stored)});
           }
         }
-        if (reading_weights)
+        if (reading_weights) {
           signature().weights[entry->second - first_weight].names.push_back(name);
+        }
         reader_.set(placeholder, {artifact::TensorRef{entry->second, {}}});
-        mutable_by_name_[name] = entry->second;
+        attributes_by_name_[name] = entry->second;
       }
     }
     const auto same_file = [](const auto& a, const auto& b) {
@@ -185,12 +218,9 @@ class ModelReader {
 
   void read_guards() {
     std::set<Expr> guards;
-    for (const std::string text : model_.value("guards_code", Json::array())) {
-      // The runtime takes any layout, and copies it into the one that the plan was made for.
-      if (text.find(".stride()") != std::string::npos ||
-          text.find(".storage_offset()") != std::string::npos) {
-        continue;
-      }
+    const Json texts = model_.value("guards_code", Json::array());
+    for (const std::string text : list_in(texts)) {
+      if (tests_layout(text)) continue;
       guards.insert(artifact::parse_expr(text, [this](std::string_view source) {
         return resolve_guard_source(source, signature().inputs);
       }));
@@ -201,15 +231,17 @@ class ModelReader {
 
   // A functional graph returns the new values of what it mutates. Here they are written back.
   void read_outputs(const std::vector<Argument>& values) {
-    const Json& specs = module_.at("signature").at("output_specs");
+    const std::vector<Json>& specs = list_in(module_.at("signature").at("output_specs"));
+    if (specs.size() != values.size())
+      throw Error("its graph and its signature list other outputs");
     for (size_t i = 0; i < values.size(); ++i) {
-      const std::string& kind = specs.at(i).begin().key();
+      const auto [kind, fields] = choice_in(specs[i]);
       if (kind == "user_output") {
         captured_.variant.graph.outputs.push_back(values[i]);
       } else if (kind.ends_with("_mutation")) {
-        const auto target =
-            mutable_by_name_.find(specs[i].front().at(kind.substr(0, kind.rfind('_')) + "_name"));
-        if (target == mutable_by_name_.end()) throw Error("it mutates a tensor that it lacks");
+        const auto& targets = kind == "user_input_mutation" ? inputs_by_name_ : attributes_by_name_;
+        const auto target = targets.find(fields.at(kind.substr(0, kind.rfind('_')) + "_name"));
+        if (target == targets.end()) throw Error("it mutates a tensor that it lacks");
         reader_.append_call(
             "aten.copy_.default",
             {{"self", {artifact::TensorRef{target->second, {}}}}, {"src", values[i]}},
@@ -227,7 +259,9 @@ class ModelReader {
   CapturedModel captured_;
   ExportContext context_;
   GraphReader reader_;
-  std::map<std::string, artifact::BufferId> mutable_by_name_;
+  // Apart, since forward(self, cache) may well have a self.cache.
+  std::map<std::string, artifact::BufferId> inputs_by_name_;
+  std::map<std::string, artifact::BufferId> attributes_by_name_;
 };
 
 }  // namespace
