@@ -3,12 +3,14 @@
 import copy
 import json
 import subprocess
+import types
 from dataclasses import dataclass
 from pathlib import Path
 
 import stoker
 import torch
 from stoker_capture import eager
+from stoker_capture.calling import uncompiled_branches
 from torch.utils import _pytree as pytree
 
 
@@ -19,6 +21,9 @@ class CompileError(Exception):
 class Function(torch.nn.Module):
     def __init__(self, function):
         super().__init__()
+        # Export's stack traces keep only the frames that are called "forward".
+        if isinstance(function, types.FunctionType):
+            function.__code__ = function.__code__.replace(co_name="forward")
         self.function = function
 
     def forward(self, *args):
@@ -100,12 +105,8 @@ def assert_matches(module, args, kwargs, got):
             return eager.flatten((model(*given[0], **given[1]), given))
 
     expected = run(copy.deepcopy(module), clone((args, kwargs)))
-    wide = copy.deepcopy(module).double(), eager._widen(clone((args, kwargs)))
-    with eager._Float64Results():
+    wide = eager.float64_copy(module), eager.widen(clone((args, kwargs)))
+    with eager.Float64Results(), uncompiled_branches():
         exact = run(*wide)
-    outputs = eager.flatten(got)
-    assert {k: (v.dtype, v.shape) for k, v in outputs.items()} == {
-        k: (v.dtype, v.shape) for k, v in expected.items()
-    }
-    comparisons = [eager._compare(k, outputs[k], expected[k], exact[k]) for k in expected]
+    comparisons = eager.compare_outputs(eager.flatten(got), expected, exact)
     assert all(c.matches for c in comparisons), [str(c) for c in comparisons if not c.matches]

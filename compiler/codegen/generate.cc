@@ -1,5 +1,7 @@
 #include "compiler/codegen/generate.h"
 
+#include <ranges>
+
 #include "compiler/codegen/emit.h"
 #include "compiler/codegen/index_width.h"
 #include "compiler/codegen/schedule.h"
@@ -14,12 +16,10 @@ struct Candidate {
   std::function<Expr(const Expr&)> in_model_sizes = [](const Expr& size) { return size; };
 };
 
-// The nest for the case that its innermost size is a multiple of the vector's width. Writing that
-// size as `width * n` lets the ordinary simplifier find the vectors.
-std::optional<Candidate> assume_whole_vectors(LoopNest nest, Ranges sizes) {
-  const Expr innermost = nest.innermost;
-  if (innermost.as_constant() || innermost.terms().size() != 1) return std::nullopt;
-  const Expr::Atom factor = innermost.terms().front().factors.back();
+// The nest for the case that one size is a multiple of the vector's width. Writing that size as
+// `width * n` lets the ordinary simplifier find the vectors.
+std::optional<Candidate> assume_whole_vectors(LoopNest nest, Ranges sizes,
+                                              const Expr::Atom& factor) {
   const Expr size = Expr::from_atom(factor);
   const int width = preferred_width(nest);
   const Interval range = sizes.bounds(size);
@@ -40,6 +40,21 @@ std::optional<Candidate> assume_whole_vectors(LoopNest nest, Ranges sizes) {
   return Candidate{
       schedule(std::move(nest), sizes), equal(mod(size, width), 0),
       [=](const Expr& expr) { return expr.substitute(count, floor_div(size, width)); }};
+}
+
+// Tries each factor of the extent that the vectors run along. Among equals the last wins, since
+// symbols are numbered from the batch inwards.
+Candidate fastest(const LoopNest& nest, const Ranges& sizes, const Candidate& general) {
+  Candidate best = general;
+  const Expr& extent = general.scheduled.schedule.along == kRow ? nest.rows : nest.columns;
+  if (extent.terms().size() != 1) return best;
+  for (const Expr::Atom& factor : std::views::reverse(extent.terms().front().factors)) {
+    const int to_beat = scalar_accesses(best.scheduled);
+    if (to_beat == 0) break;
+    std::optional<Candidate> candidate = assume_whole_vectors(nest, sizes, factor);
+    if (candidate && scalar_accesses(candidate->scheduled) < to_beat) best = std::move(*candidate);
+  }
+  return best;
 }
 
 artifact::KernelChoice make_choice(const Candidate& candidate, bool wide_indices,
@@ -68,11 +83,7 @@ int KernelTable::add(artifact::Kernel kernel) {
 
 artifact::Launch generate(const LoopNest& nest, const Ranges& sizes, KernelTable& table) {
   const Candidate general{schedule(nest, sizes)};
-  std::optional<Candidate> vectorized = assume_whole_vectors(nest, sizes);
-  Candidate fast =
-      vectorized && scalar_accesses(vectorized->scheduled) < scalar_accesses(general.scheduled)
-          ? std::move(*vectorized)
-          : general;
+  Candidate fast = fastest(nest, sizes, general);
   const Expr fast_fits = fast.in_model_sizes(fits_32_bits(fast.scheduled));
   if (fast_fits != 0) fast.guard = both(fast.guard, fast_fits);
 

@@ -142,14 +142,19 @@ class Fuser {
       return slot_of_[input] != kNowhere && slots_[slot_of_[input]].order > slot.order;
     });
     if (must_wait && slot.has_readers) return false;
+    // The arrangement with the shortest code is the one that shares most loads.
+    std::optional<Group> best;
+    size_t limit = kMaxInstructions;
     for (Group& merged : arrangements(*slot.group, alone)) {
       const std::optional<LoopNest> nest = build_loop_nest(graph_, fates_, merged);
-      if (!nest || nest->body.size() > kMaxInstructions) continue;
-      slot.group = std::move(merged);
-      if (must_wait) slot.order = next_order_++;
-      return true;
+      if (!nest || nest->body.size() >= limit) continue;
+      limit = nest->body.size();
+      best = std::move(merged);
     }
-    return false;
+    if (!best) return false;
+    slot.group = std::move(best);
+    if (must_wait) slot.order = next_order_++;
+    return true;
   }
 
   // The ways in which the sizes allow `alone` to share the rows and columns of `group`.

@@ -1,6 +1,5 @@
 #include "compiler/fusion/group.h"
 
-#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -32,7 +31,6 @@ class NestBuilder {
     const Shape& shape = visited(graph_, value).shape;
     const Expr position = position_in(shape, member.column_stride);
     const Coordinates coordinates = simplify(unflatten(position, shape), ranges_);
-    note_innermost(value.as<primitive::Reduce>() ? graph_[value.operands[0]].shape : shape);
     nest_.origins.insert(graph_.origin(member.value));
 
     Store store{.target = home_of(graph_, member.value), .offset = position};
@@ -64,12 +62,6 @@ class NestBuilder {
         (floor_div(row, column_stride) * nest_.columns + Expr::symbol(kColumn)) * column_stride +
             mod(row, column_stride),
         ranges_);
-  }
-
-  void note_innermost(const Shape& shape) {
-    const auto last =
-        std::ranges::find_if(shape.rbegin(), shape.rend(), [](auto& n) { return n != 1; });
-    if (nest_.innermost == 0 && last != shape.rend()) nest_.innermost = *last;
   }
 
   int emit(Instruction instruction) {

@@ -66,7 +66,6 @@ struct Store {
 struct LoopNest {
   Expr rows;
   Expr columns = 1;
-  Expr innermost;  // the size of the last axis of the tensors that it computes
   std::vector<Instruction> body;
   std::vector<Store> stores;
   std::set<NodeId> origins;

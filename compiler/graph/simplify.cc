@@ -1,5 +1,6 @@
 #include "compiler/graph/simplify.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace stoker::compiler {
@@ -16,6 +17,14 @@ int64_t content(const Expr& expr) {
 const Expr::Atom* match(const Expr& expr, Op op) {
   const Expr::Atom* atom = expr.as_atom();
   return atom && atom->op == op ? atom : nullptr;
+}
+
+bool shares_division(const Expr& a, const Expr& b) {
+  const std::vector<LinearForm::Term> others = linear_form(b).terms;
+  return std::ranges::any_of(linear_form(a).terms, [&](const LinearForm::Term& term) {
+    return !term.part.as_symbol() &&
+           std::ranges::count(others, term.part, &LinearForm::Term::part) > 0;
+  });
 }
 
 class Simplifier {
@@ -164,7 +173,10 @@ class Simplifier {
       const Expr& n = low->operands[1];
       const Expr high = divide(x, n);
       const Expr joined = expr + factor * (x - high * n - part);
-      if (joined.node_count() < expr.node_count()) return join_digits(joined);
+      // Unless the high digits cancel whole, the sum would hide that the low ones stay below n.
+      if (joined.node_count() < expr.node_count() && !shares_division(joined, high)) {
+        return join_digits(joined);
+      }
       for (const auto& [other_factor, other] : form.terms) {
         const Expr::Atom* middle = match(other, Op::kMod);
         if (!middle || middle->operands[0] != high || other_factor != factor * n) continue;

@@ -110,7 +110,9 @@ class Lowering {
   void record(const Call& call, const Match& form, const Lowered& lowered, size_t index,
               const artifact::TensorType& type) {
     const auto input = [&] {
-      const auto* tensor = call.arguments.at(0).value.as<TensorRef>();
+      const Argument& first = call.arguments.at(0).value;
+      const auto* list = first.as<Argument::List>();
+      const auto* tensor = (list ? list->at(index) : first).as<TensorRef>();
       if (!tensor) throw Error("its first argument is not a tensor");
       return tensor->buffer;
     };
@@ -151,9 +153,12 @@ class Lowering {
         return {TensorRef{parameters_[*parameter], view}};
       }
     }
-    // Equal values are one value here, but the caller may write to one result and not the other.
+    // The caller may take a view of a result that eager gives contiguous.
+    const artifact::Buffer& recorded = program_.buffers[buffer];
+    const bool contiguous = is_contiguous(recorded.type.shape, recorded.strides) == 1;
     const Tensor value = memory_.read(buffer);
-    const StoredForm form = stored_form(value, Strides::kDense);
+    const StoredForm form = stored_form(value, contiguous ? Strides::kContiguous : Strides::kDense);
+    // Equal values are one value here, but the caller may write to one result and not the other.
     const int owner = owners_.try_emplace(form.base.id(), memory_.storage_of(buffer)).first->second;
     if (owner != memory_.storage_of(buffer) || form.base.value().as<primitive::Parameter>()) {
       return {TensorRef{value.copy().id(), {}}};

@@ -38,7 +38,9 @@ def check_with_dynamic_sizes(graph, folder):
         try:
             compiled.check(*resized)
         except stoker.GuardError:
-            exported = torch.export.load(compiled.bundle.with_suffix(".pt2")).module()
+            exported = torch.export.export(
+                compiled.module, tuple(graph.arguments()), dynamic_shapes=(tuple(sizes),)
+            ).module()
             with pytest.raises((AssertionError, RuntimeError)):
                 exported(*resized)
 

@@ -1,0 +1,94 @@
+"""What is fused follows from the loops' shapes alone, so these are all written out by hand."""
+
+import harness
+import pytest
+import torch
+from torch.export import Dim
+from torch.nn import functional as F
+
+
+def rms_norm(x, y):
+    wide = (x + y).float()
+    return (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype) * y[0, 0]
+
+
+def rotary(x, y):
+    return x * y.cos() + torch.cat([-x[..., 32:], x[..., :32]], -1) * y.sin()
+
+
+def masked_softmax(x, y):
+    return (x * 0.125).masked_fill(y[:, :1] > 2, -1e4).softmax(-1)
+
+
+def norm_over_a_middle_axis(x, y):
+    centered = x - x.mean(1, keepdim=True)
+    return centered / (centered.pow(2).mean(1, keepdim=True) + 1e-6).sqrt() + y
+
+
+def residual_and_its_norm(x, y):
+    stream = x + y
+    return stream, F.layer_norm(stream, [64])
+
+
+ONE_KERNEL = {
+    "rms_norm": rms_norm,
+    "rotary": rotary,
+    "masked_softmax": masked_softmax,
+    "norm_over_a_middle_axis": norm_over_a_middle_axis,
+    "residual_and_its_norm": residual_and_its_norm,
+    "bias_and_gelu": lambda x, y: F.gelu(x + y[0, 0]),
+    "group_norm_and_silu": lambda x, y: F.silu(F.group_norm(x + y, 3)),
+    "views": lambda x, y: x.transpose(1, 2).reshape(-1, 6)[:, ::2] + y[0, :3, 0],
+    "gather_and_sum": lambda x, y: x[:, (y[0, :, 0] > 0).long()].sum(-1),
+    "siblings": lambda x, y: (x.amax(-1), (x * y).sum(-1), x.exp()),
+}
+
+
+@pytest.mark.parametrize("name", ONE_KERNEL)
+def test_one_kernel(tmp_path, name):
+    generator = torch.Generator().manual_seed(0)
+    x, y = (torch.randn(3, 6, 64, generator=generator) for _ in range(2))
+    batch = {0: Dim("batch", max=64)}
+    compiled = harness.compile_model(ONE_KERNEL[name], tmp_path, (x, y), dynamic_shapes=[batch] * 2)
+    assert (compiled.report["launches"], compiled.report["fallback_ops"]) == (1, [])
+    compiled.check(x, y)
+
+
+def test_views_around_library_calls_cost_nothing(tmp_path):
+    def attention(x, weight):
+        q, k, v = F.linear(x, weight).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2) @ weight[:8]
+
+    report = harness.check(attention, tmp_path, torch.randn(2, 5, 8), torch.randn(24, 8) / 4)
+    assert (report["launches"], report["library_calls"]) == (0, 3)
+
+
+def test_a_value_that_another_thread_holds_is_not_fused(tmp_path):
+    def function(x):
+        weights = x.softmax(1)
+        return weights + weights.T
+
+    assert harness.check(function, tmp_path, torch.randn(8, 8))["launches"] == 2
+
+
+def test_long_and_wide_graphs_stay_within_a_kernels_limits(tmp_path):
+    def function(*parts):
+        x = torch.cat(parts)
+        for _ in range(40):
+            x = (x.roll(1) + x.flip(0)).remainder(7)
+        return x
+
+    harness.check(function, tmp_path, *torch.arange(600.0).view(600, 1).clone().unbind())
+
+
+@pytest.mark.parametrize("along", [0, 1])
+def test_each_length_gets_the_vector_kernel_or_the_general_one(tmp_path, along):
+    def function(x):
+        return (x * 2).softmax(along), x + x[0]
+
+    sizes = [{0: Dim("rows", max=80), 1: Dim("length", max=700)}]
+    compiled = harness.compile_model(function, tmp_path, [torch.ones(3, 5)], dynamic_shapes=sizes)
+    assert "size(1) % 4 == 0" in harness.run_stoker("inspect", compiled.bundle).stdout
+    for shape in (1, 1), (2, 4), (3, 127), (80, 128), (5, 699), (2, 700):
+        results = compiled.check(torch.randn(shape, generator=torch.Generator().manual_seed(0)))
+        assert all(result.is_contiguous() for result in results)

@@ -1,0 +1,170 @@
+"""In-place operators, views and state behave as in eager, or the model is refused."""
+
+import harness
+import pytest
+import stoker
+import torch
+from torch.export import Dim
+
+
+def matrix(rows=4, columns=4):
+    return torch.arange(rows * columns, dtype=torch.float32).view(rows, columns)
+
+
+def through_views(x):
+    y = x * 2
+    row, before = y[1], y + 0
+    y.T[::2] += 1
+    y.diagonal().zero_()
+    return y, row, before
+
+
+def reads_what_it_overwrites(x):
+    x.copy_(x.T + x.flip(0))
+    x[1:] = x[:-1].clone()
+    return x.sum(0)
+
+
+def swaps_its_inputs(x, y):
+    old = x.clone()
+    x.copy_(y)
+    y.copy_(old)
+    return x - y
+
+
+def keeps_an_intermediate_version(x):
+    first = x.index_copy(0, torch.arange(1), x[2:3])
+    x[0] = 7
+    second = x.clone()
+    x[1] = 8
+    return first, second
+
+
+def reshape_copies_only_sometimes(x):
+    y = x + 1
+    y.reshape(-1).mul_(2)
+    y.T.reshape(-1).zero_()
+    y.contiguous().add_(1)
+    y.T.contiguous().zero_()
+    y.to(torch.float32).add_(1)
+    y.to(torch.float32, copy=True).zero_()
+    return y
+
+
+def falls_back_in_place(x):
+    y = x.clone()
+    y[1:].cumsum_(1)
+    x.index_put_((torch.tensor([0, 0]),), y[:2], accumulate=True)
+    torch.sort(y[0], descending=True)[0].neg_()
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        through_views,
+        reads_what_it_overwrites,
+        swaps_its_inputs,
+        keeps_an_intermediate_version,
+        reshape_copies_only_sometimes,
+        falls_back_in_place,
+    ],
+)
+def test_writes_match_eager(tmp_path, function):
+    args = [matrix() + 100 * n for n in range(function.__code__.co_argcount)]
+    harness.check(function, tmp_path, *args)
+
+
+def test_a_functional_export_still_writes_its_inputs(tmp_path):
+    module = harness.Function(reads_what_it_overwrites)
+    program = torch.export.export(module, (matrix(),)).run_decompositions()
+    torch.export.save(program, tmp_path / "model.pt2")
+    report = harness.compile_archives([tmp_path / "model.pt2"], tmp_path / "model.stk")
+    harness.Compiled(module, tmp_path / "model.stk", report).check(matrix())
+
+
+def test_outputs_alias_an_input_only_where_eagers_do(tmp_path):
+    def function(x):
+        return x[1], x.clone(), x + 1, x + 1, torch.zeros(2), torch.zeros(2)
+
+    x = matrix()
+    view, *fresh = harness.compile_model(function, tmp_path, [x]).load()(x)
+    view.fill_(-1)
+    assert (x[1] == -1).all()
+    assert len({tensor.untyped_storage().data_ptr() for tensor in [x, *fresh]}) == 1 + len(fresh)
+
+
+class Cache(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(2, 8, 4))
+
+    def forward(self, key, position):
+        self.keys.index_copy_(1, position, key)
+        return self.keys.sum(1)
+
+
+def test_a_cache_is_updated_where_it_lies(tmp_path):
+    key = torch.ones(2, 1, 4)
+    compiled = harness.compile_model(Cache(), tmp_path, (key, torch.tensor([0])))
+    assert compiled.report["launches"] == 2  # the update and the sum, and no copy
+    model = compiled.load()
+    totals = [model(key * n, torch.tensor([n]))[0, 0].item() for n in (1, 2, 3)]
+    assert totals == [1, 3, 6]
+
+    model(key, torch.tensor([8]))
+    with pytest.raises(stoker.Error, match="out of range"):
+        model.check()
+    assert model(key * 0, torch.tensor([0]))[0, 0] == 6
+
+
+def test_aliasing_that_depends_on_a_size_is_checked(tmp_path):
+    def function(x):
+        y = x + 1
+        y.T.reshape(-1).zero_()  # a copy, unless y has one row
+        return y
+
+    compiled = harness.compile_model(function, tmp_path, [matrix()], dynamic_shapes=[{0: Dim.AUTO}])
+    compiled.check(matrix(3))
+    with pytest.raises(stoker.GuardError, match=r"test_mutation\.py:\d+"):
+        compiled.load()(matrix(1))
+
+
+def writes_through_another_dtype(x):
+    y = x + 1
+    y.view(torch.int32).zero_()
+    return y
+
+
+def writes_overlapping_windows(x):
+    y = x + 1
+    y.unfold(1, 2, 1).fill_(0)
+    return y
+
+
+def strides_into_a_view(x):
+    return x[1:].as_strided((2, 2), (1, 1), 0) + 1
+
+
+@pytest.mark.parametrize(
+    "function", [writes_through_another_dtype, writes_overlapping_windows, strides_into_a_view]
+)
+def test_what_cannot_be_followed_is_refused_with_its_line(tmp_path, function):
+    with pytest.raises(harness.CompileError, match=r"(?s)test_mutation\.py:\d+.*clone"):
+        harness.compile_model(function, tmp_path, [matrix()])
+    assert not (tmp_path / "model.stk").exists()
+
+
+def test_state_that_overlaps_other_state_is_refused(tmp_path):
+    class Overlapping(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("whole", torch.zeros(4))
+            self.register_buffer("half_of_it", self.whole[2:])
+
+        def forward(self, x):
+            self.half_of_it.add_(1)
+            return x + self.whole
+
+    with pytest.raises(harness.CompileError, match="shares memory"):
+        harness.compile_model(Overlapping(), tmp_path, [matrix()])

@@ -1,0 +1,174 @@
+"""The demo's encoder from the command line: its machine code, its faults and its refusals."""
+
+import hashlib
+import json
+import os
+import re
+import runpy
+import struct
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import harness
+import pytest
+import torch
+from safetensors.torch import save_file
+from stoker_capture import Declaration, capture, eager, samples
+
+DECLARATION = Declaration.parse(
+    {"input_ids": "i64[batch, seq]", "attention_mask": "i64[batch, seq]"},
+    {"batch": "2..64", "seq": "2..512"},
+)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoder")
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/encoder/encoder.py")
+    with torch.no_grad():
+        module = eager.randomize(example["create"]())
+    archives = capture(module, DECLARATION, folder, "//:encoder")
+    bundle = folder / "encoder.stk"
+    save_file(module.state_dict(), folder / "weights.safetensors")
+    report = harness.compile_archives(archives, bundle, arch="sm_80,sm_90")
+    return harness.Compiled(module, bundle, report)
+
+
+def inputs_for(encoder, length):
+    return samples.sample_inputs(encoder.module, DECLARATION, {"batch": 3, "seq": length})
+
+
+def test_the_sass_has_wide_accesses_and_no_spills(encoder, tmp_path):
+    listing = harness.run_stoker("inspect", encoder.bundle, "--json", "--extract", tmp_path).stdout
+    heavy = {"aten.layer_norm.default", "aten.gelu.default", "aten.linalg_vector_norm.default"}
+    seen = set()
+    for kernel in json.loads(listing)["kernels"]:
+        for architecture in "sm_80", "sm_90":
+            cubin = tmp_path / f"{kernel['name']}.{architecture}.cubin"
+            sass = subprocess.check_output(["cuobjdump", "-sass", "-res-usage", cubin], text=True)
+            assert f"code for {architecture}" in sass
+            assert re.search(r"STACK:0 SHARED:\d+ LOCAL:0", sass)
+            assert not re.search(r"\b(LDL|STL)\b", sass)
+            if heavy & set(kernel["operators"]):
+                seen |= heavy & set(kernel["operators"])
+                assert "LDG.E.128" in sass
+                assert set(re.findall(r"STG\.E\S*", sass)) == {"STG.E.128"}
+            if "aten.layer_norm.default" in kernel["operators"]:
+                assert "SHFL.BFLY" in sass
+    assert seen == heavy
+
+
+def zstd(data, *flags):
+    return subprocess.run(
+        ["zstd", "-c", *flags], input=data, capture_output=True, check=True
+    ).stdout
+
+
+def with_blob_replaced(bundle, old, new):
+    """Follows docs/bundle-format.md, and mends the digests so that the bundle still loads."""
+    old_digest, new_digest = hashlib.sha256(old).digest(), hashlib.sha256(new).digest()
+    result, position = bundle[:16], 16
+    while position < len(bundle):
+        digest, _, length = struct.unpack_from("<32sQQ", bundle, position)
+        record = bundle[position : position + 48 + length]
+        if position == 16 or digest == old_digest:
+            blob = zstd(record[48:], "-d").replace(
+                old_digest.hex().encode(), new_digest.hex().encode()
+            )
+            blob = new if digest == old_digest else blob
+            frame = zstd(blob)
+            record = (
+                struct.pack("<32sQQ", hashlib.sha256(blob).digest(), len(blob), len(frame)) + frame
+            )
+        result += record
+        position += 48 + length
+    return result
+
+
+def test_corrupting_any_one_kernel_fails_the_comparison(encoder, tmp_path):
+    def check(compiled):
+        for length in 7, 16:  # the general kernels, then those that need a multiple of 4 or 16
+            compiled.check(**inputs_for(encoder, length))
+
+    check(encoder)
+    listing = harness.run_stoker("inspect", encoder.bundle, "--json", "--source").stdout
+    kernels = json.loads(listing)["kernels"]
+    assert len(kernels) >= 5
+    for kernel in kernels:
+        # The first value that the kernel stores changes its sign, or as a bool its truth.
+        source = kernel["source"]
+        wrong = r"\1!\2;" if "bool* __restrict__ out0" in source else r"\1-\2;"
+        damaged, count = re.subn(
+            r"((?:result0\[lane\]|out0\[.*\]) = )(.*);", wrong, source, count=1
+        )
+        assert count == 1
+        bundle = tmp_path / f"{kernel['name']}.stk"
+        original = encoder.bundle.read_bytes()
+        bundle.write_bytes(with_blob_replaced(original, source.encode(), damaged.encode()))
+        with pytest.raises(AssertionError, match="against float64"):
+            check(harness.Compiled(encoder.module, bundle, {}))
+
+
+def run(encoder, folder, inputs, status, bundle=None):
+    save_file(inputs, folder / "in.safetensors")
+    message = harness.run_stoker(
+        *("run", bundle or encoder.bundle, "--device", "sim"),
+        *("--weights", encoder.bundle.with_name("weights.safetensors")),
+        *("--inputs", folder / "in.safetensors", "--outputs", folder / "out.safetensors"),
+        status=status,
+    ).stderr
+    assert (folder / "out.safetensors").exists() == (status == 0)
+    return message
+
+
+def test_a_shape_outside_the_guards_exits_3(encoder, tmp_path):
+    inputs = {name: torch.ones(2, 600, dtype=torch.int64) for name in DECLARATION.inputs}
+    message = run(encoder, tmp_path, inputs, status=3)
+    assert "has 600 in dimension 1 (seq), but this model was built for 2..512." in message
+    assert 'Widen dims["seq"] in //:encoder and rebuild.' in message
+
+
+def test_a_truncated_or_foreign_bundle_leaves_no_output(encoder, tmp_path):
+    (tmp_path / "cut.stk").write_bytes(encoder.bundle.read_bytes()[:-100])
+    inputs = inputs_for(encoder, 5)
+    assert "cut short" in run(encoder, tmp_path, inputs, 1, tmp_path / "cut.stk")
+    archive = encoder.bundle.with_name("0.pt2")
+    assert "is not a Stoker bundle" in run(encoder, tmp_path, inputs, 1, archive)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--arch is required"),
+        (["--arch", "hopper"], "not a GPU architecture"),
+        (["--arch", "sm_70"], "cannot build for sm_70. It knows sm_75"),
+        (["--arch", "90", "--hot-shape", "batch"], "not a hot shape"),
+        (["--arch", "90", "--hot-shape", "rows=2"], "dynamic sizes are: "),
+        (["--arch", "90", "--hot-shape", "batch=65"], "lies outside"),
+    ],
+)
+def test_wrong_usage_exits_2_and_keeps_the_old_output(encoder, tmp_path, flags, message):
+    output = tmp_path / "encoder.stk"
+    output.write_text("old")
+    command = "compile", encoder.bundle.with_name("0.pt2"), "-o", output, *flags
+    assert message in harness.run_stoker(*command, status=2).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_hit_on_the_server_is_one_round_trip(encoder, tmp_path, server_url):
+    def requests():
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        metrics = opener.open(f"{server_url}/metrics").read().decode()
+        return sum(map(float, re.findall(r"^stoker_requests_total\S* (\S+)", metrics, re.M)))
+
+    def build(store):
+        command = "compile", encoder.bundle.parent, "--arch", "80,90", "-o", tmp_path / "out.stk"
+        environment = {**os.environ, "STOKER_CACHE_DIR": tmp_path / store}
+        before = requests()
+        result = harness.run_stoker(*command, "--cache", server_url, "--json", env=environment)
+        assert (tmp_path / "out.stk").read_bytes() == encoder.bundle.read_bytes()
+        return json.loads(result.stdout)["compiled"], requests() - before
+
+    assert build("first") == (encoder.report["kernels"], 3)
+    assert build("second") == (0, 1)
