@@ -20,7 +20,7 @@ using nlohmann::json;
 
 constexpr size_t kLengthSize = sizeof(uint64_t);
 constexpr uint64_t kMaxHeaderSize = 100'000'000;  // the format's own limit
-constexpr int kMaxDepth = 3;                      // the header, a tensor, its shape
+constexpr size_t kMaxDepth = 3;                   // the header, a tensor, its shape
 constexpr size_t kMaxRank = 64;
 
 constexpr std::pair<std::string_view, DType> kDTypes[] = {
@@ -32,19 +32,51 @@ constexpr std::pair<std::string_view, DType> kDTypes[] = {
     {"C64", DType::kComplex64},
 };
 
-json parse_header(std::string_view text) {
-  std::set<std::string> names;
-  const auto inspect = [&](int depth, json::parse_event_t event, json& parsed) {
-    if (depth > kMaxDepth) throw Error("its header is nested too deeply");
-    if (depth == 1 && event == json::parse_event_t::key &&
-        !names.insert(parsed.get<std::string>()).second) {
-      throw Error(fmt::format("its header lists {} twice", parsed.dump()));
-    }
+// Refuses what the parser would let pass. The parser's own callback could do this, but with one it
+// takes time quadratic in the number of tensors.
+class HeaderCheck final : public json::json_sax_t {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(json::binary_t& /*value*/) override { return true; }
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& name) override {
+    if (keys_.back().insert(name).second) return true;
+    throw Error(fmt::format("its header lists {:?} twice", name));
+  }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool enter() {
+    if (keys_.size() == kMaxDepth) throw Error("its header is nested too deeply");
+    keys_.emplace_back();
     return true;
-  };
-  json header = json::parse(text, inspect, /*allow_exceptions=*/false);
-  if (!header.is_object()) throw Error("its header is not valid JSON");
-  return header;
+  }
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<std::set<std::string>> keys_;  // of each open object
+};
+
+json parse_header(std::string_view text) {
+  HeaderCheck check;
+  // The parser takes a zero byte for the end of the text.
+  if (text.find('\0') != std::string_view::npos || !json::sax_parse(text, &check)) {
+    throw Error("its header is not valid JSON");
+  }
+  return json::parse(text);
 }
 
 std::vector<int64_t> counts(const json& entry, const std::string& name, const char* field) {

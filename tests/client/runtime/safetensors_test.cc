@@ -69,6 +69,18 @@ TEST(SafetensorsTest, RefusesHeadersThatLie) {
               HasSubstr("unsupported type \"F4\""));
   EXPECT_THAT(problem(R"({"a":1})", ""), HasSubstr("\"dtype\""));
   EXPECT_THAT(problem(R"({"a":)" + std::string(100000, '['), ""), HasSubstr("nested too deeply"));
+  EXPECT_THAT(problem("{" + entry("a", R"([2],"shape":[1,2])", "[0,2]") + "}", "xy"),
+              HasSubstr("lists \"shape\" twice"));
+  EXPECT_THAT(problem(std::string("{}\0x", 4), ""), HasSubstr("not valid JSON"));
+}
+
+TEST(SafetensorsTest, LimitsTheHeaderAndTheRank) {
+  std::string shape = "[1";
+  for (int axis = 1; axis < 64; ++axis) shape += ",1";
+  EXPECT_EQ(problem("{" + entry("a", shape + "]", "[0,1]") + "}", "x"), "none");
+  EXPECT_THAT(problem("{" + entry("a", shape + ",1]", "[0,1]") + "}", "x"), HasSubstr("\"shape\""));
+  EXPECT_THAT([] { parse_safetensors(std::string("\0\0\0\6\0\0\0\0{}", 10)); },
+              testing::ThrowsMessage<Error>(HasSubstr("larger than 100 MB")));
 }
 
 }  // namespace
