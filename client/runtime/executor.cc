@@ -150,7 +150,7 @@ class Executor::Frame final : private Operands {
 
   void run_step(const artifact::Check& check, const Block::Step& /*step*/) {
     if (sizes_.evaluate(check.condition) == 0) {
-      throw GuardError("this does not hold: " + sizes_.describe(check.condition));
+      throw GuardError("this step requires " + sizes_.describe(check.condition));
     }
   }
 

@@ -206,7 +206,7 @@ TEST_F(ExecutorTest, SizesAndNumbersMayDependOnData) {
   EXPECT_EQ(values(model({x_})[0]), (Floats{-12, -16}));
   EXPECT_EQ(values(model({x_ - 1})[0]), Floats{-9});
   EXPECT_THAT(message_of([&] { model({-x_}); }),
-              AllOf(HasSubstr("model.py:3: this does not hold"), HasSubstr("with kept = 0")));
+              AllOf(HasSubstr("model.py:3: this step requires"), HasSubstr("with kept = 0")));
   EXPECT_THAT(message_of([&] { model({x_ + 9}); }), HasSubstr("kept = 4, but the model was built"));
 }
 
