@@ -81,10 +81,10 @@ template <class T>
 concept Record = !std::is_null_pointer_v<decltype(kFields<T>)>;
 
 std::string stored_form(const Expr& expr) {
-  constexpr int kSurelyReadable = 64;
+  constexpr size_t kSurelyReadable = 18;  // too short for deep nesting, or for -2**63
   std::string text = to_string(expr);
   // What is past the parser's limits must fail the build, not the machine that loads the result.
-  if (expr.node_count() > kSurelyReadable) parse_expr(text);
+  if (text.size() > kSurelyReadable) parse_expr(text);
   return text;
 }
 

@@ -70,6 +70,23 @@ std::string path_of(std::string_view source) {
   return path;
 }
 
+const artifact::Input* input_at(const std::string& path,
+                                const std::vector<artifact::Input>& inputs) {
+  const size_t dot = std::min(path.find('.'), path.size());
+  const std::string head = path.substr(0, dot);
+  const std::string rest = path.substr(std::min(dot + 1, path.size()));
+  // A strict export counts the leaves.
+  for (size_t i = 0; head == "flat_args" && i < inputs.size(); ++i) {
+    if (rest == std::to_string(i)) return &inputs[i];
+  }
+  // A guard reaches into *args and **kwargs, whose items the signature lists on their own.
+  for (const std::string& name : {path, head + "_" + rest, rest}) {
+    const auto input = std::ranges::find(inputs, name, &artifact::Input::name);
+    if (input != inputs.end()) return &*input;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::vector<std::string> input_paths(std::string_view structure,
@@ -98,23 +115,15 @@ artifact::Expr resolve_guard_source(std::string_view source,
                                     const std::vector<artifact::Input>& inputs) {
   constexpr std::string_view kSize = ".size()[";
   const size_t size_at = source.rfind(kSize);
-  const std::string path = path_of(source.substr(0, size_at));
-  // A guard reaches into *args and **kwargs, whose items the signature lists on their own.
-  const size_t dot = std::min(path.find('.'), path.size());
-  const std::string rest = path.substr(std::min(dot + 1, path.size()));
-  for (const std::string& name : {path, path.substr(0, dot) + "_" + rest, rest}) {
-    const auto input = std::ranges::find(inputs, name, &artifact::Input::name);
-    if (input == inputs.end()) continue;
-    if (const auto* type = std::get_if<artifact::TensorType>(&input->expected)) {
-      if (size_at == std::string_view::npos) break;
-      size_t axis = type->shape.size();
-      std::from_chars(source.data() + size_at + kSize.size(), source.data() + source.size(), axis);
-      if (axis < type->shape.size()) return type->shape[axis];
-    } else if (const auto* integer =
-                   std::get<artifact::Argument>(input->expected).as<artifact::Expr>()) {
-      if (size_at == std::string_view::npos) return *integer;
-    }
-    break;
+  const artifact::Input* const input = input_at(path_of(source.substr(0, size_at)), inputs);
+  if (input && size_at == std::string_view::npos) {
+    const auto* scalar = std::get_if<artifact::Argument>(&input->expected);
+    if (scalar && scalar->as<artifact::Expr>()) return *scalar->as<artifact::Expr>();
+  } else if (const auto* type =
+                 input ? std::get_if<artifact::TensorType>(&input->expected) : nullptr) {
+    size_t axis = type->shape.size();
+    std::from_chars(source.data() + size_at + kSize.size(), source.data() + source.size(), axis);
+    if (axis < type->shape.size()) return type->shape[axis];
   }
   throw Error("it tests something that is not the size of an input");
 }

@@ -75,6 +75,8 @@ TEST(ProgramCodecTest, WritesNothingThatItCannotRead) {
   Expr deep = Expr::symbol(0);
   for (SymbolId id = 1; id < 600; ++id) deep = max(deep, Expr::symbol(id));
   EXPECT_THAT(refusal([&] { encode_program({.outputs = {{deep}}}); }), HasSubstr("500 levels"));
+  const Expr lowest = Expr::symbol(0) + std::numeric_limits<int64_t>::min();
+  EXPECT_THAT(refusal([&] { encode_program({.outputs = {{lowest}}}); }), HasSubstr("64 bits"));
 }
 
 TEST(BundleTest, ReadsWhatItWroteAndWritesItAlike) {

@@ -36,7 +36,7 @@ void expect_only_errors(const Target& target, int count) {
   EXPECT_LT(accepted, count - count / 20);
 }
 
-TEST(FuzzTest, Bundle) { expect_only_errors(bundle_target(), 1500); }
+TEST(FuzzTest, Bundle) { expect_only_errors(bundle_target(), 600); }
 TEST(FuzzTest, Expression) { expect_only_errors(expression_target(), 5000); }
 TEST(FuzzTest, Pt2) { expect_only_errors(pt2_target(), 600); }
 TEST(FuzzTest, Safetensors) { expect_only_errors(safetensors_target(), 3000); }

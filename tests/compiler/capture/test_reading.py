@@ -67,6 +67,23 @@ def test_a_guard_finds_its_input_whatever_the_key(tmp_path):
         compiled.check(given(6, 5))
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_guard_finds_a_keyword_argument(strict, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, unused, *, first, second):
+            return first + 1 if first.size(0) % 5 else second
+
+    def given(first, second):
+        return {"second": torch.ones(second), "first": torch.ones(first)}
+
+    sizes = {"unused": None, "first": {0: Dim.DYNAMIC}, "second": {0: Dim.DYNAMIC}}
+    program = torch.export.export(Model(), (2,), given(3, 4), dynamic_shapes=sizes, strict=strict)
+    compiled = compile_program(program, Model(), tmp_path)
+    compiled.check(2, **given(6, 5))
+    with pytest.raises(stoker.GuardError, match="first has 5"):
+        compiled.check(2, **given(5, 6))
+
+
 def test_two_inputs_cannot_have_one_name(tmp_path):
     inputs = {"a.b": torch.ones(2), "a": {"b": torch.ones(2)}}
     with pytest.raises(CompileError, match=r"two of its inputs have the name args_0\.a\.b"):
