@@ -4,8 +4,9 @@ declaration = Declaration.parse({"x": "f32[batch, 3]"}, {"batch": "1..64"})
 archives = capture(module, declaration, Path("encoder.capture"))
 """
 
+from stoker_capture.autocast import remember_autocast_requests
 from stoker_capture.declaration import Declaration
 from stoker_capture.errors import CaptureError
 from stoker_capture.variants import capture
 
-__all__ = ["CaptureError", "Declaration", "capture"]
+__all__ = ["CaptureError", "Declaration", "capture", "remember_autocast_requests"]

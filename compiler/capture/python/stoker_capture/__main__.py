@@ -9,12 +9,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from stoker_capture.calling import WithScalars
 from stoker_capture.declaration import Declaration, describe_sizes, parse_range
 from stoker_capture.eager import compare, randomize
 from stoker_capture.errors import CaptureError
 from stoker_capture.exported import load_exported
 from stoker_capture.factory import create_module, create_skeleton, find_factory
-from stoker_capture.runner import run_bundle
+from stoker_capture.runner import operator_libraries, run_bundle
 from stoker_capture.samples import sample_inputs, sample_sizes
 from stoker_capture.variants import capture
 from stoker_capture.weights import save_weights
@@ -39,8 +40,9 @@ def test(spec: Spec) -> bool:
     if spec["exported"]:
         module, owner, declaration = load_exported(Path(spec["exported"]))
     else:
-        module = owner = create_module(find_factory(spec["factory"]))
+        owner = create_module(find_factory(spec["factory"]))
         declaration = Declaration.parse(spec["inputs"], spec["dims"])
+        module = WithScalars(owner, declaration.scalars)
     values = {name: parse_range(text, f'values["{name}"]') for name, text in spec["values"].items()}
     if unknown := values.keys() - declaration.inputs.keys():
         raise CaptureError(f"values names {min(unknown)}, which is no input of the model.")
@@ -48,13 +50,15 @@ def test(spec: Spec) -> bool:
         raise CaptureError(f"Each of shapes must give exactly: {', '.join(declaration.dims)}.")
 
     print("Device:", "the simulator, on the CPU" if spec["device"] == "sim" else spec["device"])
+    bundle, stoker = spec["bundle"], spec["stoker"]
+    libraries = operator_libraries(bundle, stoker)
     passed = True
     with tempfile.TemporaryDirectory() as directory:
         weights = Path(directory, "weights.safetensors")
         save_weights(randomize(owner), weights)
         for sizes in spec["shapes"] or sample_sizes(declaration):
             inputs = sample_inputs(module, declaration, sizes, values)
-            outputs = run_bundle(spec["bundle"], weights, inputs, spec["device"], spec["stoker"])
+            outputs = run_bundle(bundle, weights, inputs, spec["device"], stoker, libraries)
             for comparison in compare(module, inputs, outputs):
                 verdict = "ok" if comparison.matches else "MISMATCH"
                 print(f"{verdict}  {describe_sizes(sizes)}: {comparison}", flush=True)

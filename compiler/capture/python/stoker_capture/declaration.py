@@ -1,8 +1,10 @@
 """The `inputs` and `dims` that a user declares for a model."""
 
+import ast
+import contextlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy
 import torch
@@ -83,7 +85,11 @@ class TensorType:
     def parse(text: str, where: str) -> "TensorType":
         match = _TYPE.fullmatch(re.sub(r"\s+\[", "[", text.strip()))
         if not match:
-            raise CaptureError(f'{where} is "{text}". Write a dtype and sizes: "f32[batch, 3]".')
+            raise CaptureError(
+                f'{where} is "{text}". Write a dtype and sizes, such as "f32[batch, 3]", or the '
+                'one value that a scalar has, such as "True" or "0.5". '
+                'Pass a number that varies as a tensor: "i64[]".'
+            )
         dtype = _SHORT_DTYPES.get(match[1], vars(torch).get(match[1]))
         if not isinstance(dtype, torch.dtype):
             raise CaptureError(
@@ -104,17 +110,29 @@ class TensorType:
         return [axis.size(sizes) for axis in self.axes]
 
 
+def _parse_input(text: str, where: str) -> object:
+    with contextlib.suppress(ValueError, SyntaxError, TypeError):
+        value = ast.literal_eval(text.strip())
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+    return TensorType.parse(text, where)
+
+
 @dataclass(frozen=True)
 class Declaration:
     inputs: Mapping[str, TensorType]
     dims: Mapping[str, range]
+    # Arguments that have one value: True, 3, 0.5, None or "mean".
+    scalars: Mapping[str, object] = field(default_factory=dict)
 
     @staticmethod
     def parse(inputs: Mapping[str, str], dims: Mapping[str, str]) -> "Declaration":
         """Sorts both by name: the order in which they were written means nothing."""
+        values = {name: _parse_input(inputs[name], f'inputs["{name}"]') for name in sorted(inputs)}
         declaration = Declaration(
-            {name: TensorType.parse(inputs[name], f'inputs["{name}"]') for name in sorted(inputs)},
+            {name: value for name, value in values.items() if isinstance(value, TensorType)},
             {name: parse_range(dims[name], f'dims["{name}"]') for name in sorted(dims)},
+            {name: value for name, value in values.items() if not isinstance(value, TensorType)},
         )
         declaration._check()
         return declaration
@@ -139,6 +157,11 @@ class Declaration:
                 unused.discard(axis.dim)
         if unused:
             raise CaptureError(f'No input uses dims["{min(unused)}"]. Use it, or remove it.')
+
+    def example(self, sizes: Sizes) -> dict[str, object]:
+        """Every input, with the tensors uninitialised."""
+        tensors = {n: torch.empty(t.shape(sizes), dtype=t.dtype) for n, t in self.inputs.items()}
+        return {**tensors, **self.scalars}
 
     def typical_sizes(self) -> dict[str, int]:
         """Sizes inside the ranges that are, where possible, above 1 and different."""

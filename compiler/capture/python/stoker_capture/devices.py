@@ -2,61 +2,16 @@
 
 import ast
 import contextlib
-import functools
-import inspect
 import linecache
 import logging
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any
-from unittest import mock
 
-import torch
-
-from stoker_capture.errors import SourceLine, current_line, error_at, is_model_code, is_user_code
+from stoker_capture.errors import SourceLine, error_at, is_model_code, is_user_code
 
 _EXEMPTION = "# stoker: any-device"
-_REQUESTED = "_stoker_requested"
-
-
-@contextlib.contextmanager
-def remember_autocast_requests() -> Iterator[None]:
-    """With no GPU, `autocast("cuda")` turns itself off as it is made, and forgets that it did."""
-    original = torch.autocast.__init__
-
-    @functools.wraps(original)
-    def remember(self: torch.autocast, *args: Any, **kwargs: Any) -> None:
-        arguments = inspect.signature(original).bind(self, *args, **kwargs).arguments
-        with warnings.catch_warnings(action="ignore"):
-            original(self, *args, **kwargs)
-        setattr(self, _REQUESTED, (bool(arguments.get("enabled", True)), current_line()))
-
-    with mock.patch.object(torch.autocast, "__init__", remember):
-        yield
-
-
-@contextlib.contextmanager
-def refuse_autocast() -> Iterator[None]:
-    """Autocast's rules differ between devices, so no kind of it can be captured on a CPU."""
-    original = torch.autocast.__enter__
-
-    def enter(self: torch.autocast) -> object:
-        # One that was made before capture began may have turned itself off.
-        unknown = (self._enabled or self.device == "cuda", current_line())
-        requested, line = getattr(self, _REQUESTED, unknown)
-        if requested:
-            raise error_at(
-                line,
-                "torch.autocast picks dtypes by the device, and capture runs without a GPU.",
-                "Cast explicitly, for example with model.to(torch.bfloat16) in the factory.",
-            )
-        return original(self)
-
-    with remember_autocast_requests(), mock.patch.object(torch.autocast, "__enter__", enter):
-        yield
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from stoker_capture.calling import Tensors, bind, inference
+from stoker_capture.calling import Tensors, bind, inference, uncompiled_branches
 from stoker_capture.weights import distinct_weights
 
 ERROR_FACTOR = 4
@@ -73,24 +73,34 @@ def run_eager(module: nn.Module, inputs: Tensors) -> Outputs:
 
 
 def run_float64(module: nn.Module, inputs: Tensors) -> Outputs:
-    module = copy.deepcopy(module).double()
-    for child in module.modules():
-        tensors = {name: v for name, v in vars(child).items() if isinstance(v, torch.Tensor)}
-        vars(child).update(_widen(tensors))
-    with _Float64Results():
-        return call(module, _widen({name: tensor.clone() for name, tensor in inputs.items()}))
+    module, inputs = float64_copy((module, {name: x.clone() for name, x in inputs.items()}))
+    with Float64Results():
+        return call(module, inputs)
+
+
+def float64_copy[T](value: T) -> T:
+    """Unlike `module.double()`, this reaches the tensors in plain objects, such as a KV cache."""
+    copies: dict[int, object] = {}
+    value = copy.deepcopy(value, copies)
+    for tensor in copies.values():
+        if isinstance(tensor, torch.Tensor):
+            tensor.data = widen(tensor.data)
+    return value
 
 
 def compare(module: nn.Module, inputs: Tensors, outputs: Outputs) -> list[Comparison]:
+    return compare_outputs(outputs, run_eager(module, inputs), run_float64(module, inputs))
+
+
+def compare_outputs(outputs: Outputs, eager: Outputs, exact: Outputs) -> list[Comparison]:
     """Raises AssertionError if `outputs` differ from eager's in number, shape or dtype."""
-    eager, exact = run_eager(module, inputs), run_float64(module, inputs)
     got, expected = (
         {name: (tensor.dtype, list(tensor.shape)) for name, tensor in sorted(tensors.items())}
         for tensors in (outputs, eager)
     )
     if got != expected:
         raise AssertionError(f"The outputs are {got}, but eager's are {expected}.")
-    return [_compare(name, outputs[name].cpu(), eager[name], exact[name]) for name in eager]
+    return [compare_output(name, outputs[name].cpu(), eager[name], exact[name]) for name in eager]
 
 
 def assert_matches_eager(module: nn.Module, inputs: Tensors, outputs: Outputs) -> list[Comparison]:
@@ -107,11 +117,13 @@ def flatten(result: object) -> Outputs:
 
 def call(module: nn.Module, inputs: Tensors) -> Outputs:
     args, kwargs = bind(module, inputs)
-    with inference():
+    with inference(), uncompiled_branches():
         return flatten(module(*args, **kwargs))
 
 
-def _compare(name: str, got: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> Comparison:
+def compare_output(
+    name: str, got: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor
+) -> Comparison:
     if not eager.is_floating_point():
         error = 0.0 if torch.equal(got, eager) else max(1, _largest(got.double() - eager.double()))
         return Comparison(name, error, 0.0, 0.0)
@@ -131,15 +143,19 @@ def _largest(tensor: torch.Tensor) -> float:
     return float(tensor.abs().max()) if tensor.numel() else 0.0
 
 
-def _widen(tree: Any) -> Any:
-    def widen(tensor: torch.Tensor) -> torch.Tensor:
+def widen(tree: Any) -> Any:
+    """`tree` with its floating-point tensors in float64."""
+
+    def convert(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.double() if tensor.is_floating_point() else tensor
 
-    return pytree.tree_map_only(torch.Tensor, widen, tree)
+    return pytree.tree_map_only(torch.Tensor, convert, tree)
 
 
-class _Float64Results(TorchDispatchMode):
+class Float64Results(TorchDispatchMode):
     """Widens what factories and casts return, which `module.double()` does not reach."""
+
+    supports_higher_order_operators = True
 
     def __torch_dispatch__(
         self,
@@ -150,8 +166,17 @@ class _Float64Results(TorchDispatchMode):
     ) -> Any:
         if func is torch.ops.aten._assert_tensor_metadata.default:
             return None
+        if func is torch.ops.higher_order.cond:
+            predicate, if_true, if_false, operands = args
+            with self:
+                return (if_true if predicate else if_false)(*operands)
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return widen(func(*args, **(kwargs or {})))
         result = func(*args, **(kwargs or {}))
         aliases = any(returned.alias_info for returned in func._schema.returns)
         return (
-            result if aliases and func is not torch.ops.aten.lift_fresh.default else _widen(result)
+            result if aliases and func is not torch.ops.aten.lift_fresh.default else widen(result)
         )
+
+
+_compare, _widen, _Float64Results = compare_output, widen, Float64Results

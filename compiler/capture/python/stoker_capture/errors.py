@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -74,6 +75,11 @@ def innermost_line(lines: Iterable[SourceLine]) -> SourceLine | None:
 def current_line() -> SourceLine | None:
     frames = traceback.walk_stack(sys._getframe())
     return innermost_line(SourceLine(frame.f_code.co_filename, line) for frame, line in frames)
+
+
+def line_in_trace(stack_trace: str) -> SourceLine | None:
+    frames = reversed(re.findall(r'File "(.+)", line (\d+)', stack_trace))
+    return innermost_line(SourceLine(file, int(number)) for file, number in frames)
 
 
 def error_at(line: SourceLine | None, message: str, advice: str) -> CaptureError:

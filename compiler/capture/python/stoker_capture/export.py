@@ -24,9 +24,10 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from stoker_capture.autocast_recording import record_autocast, refuse_implicit_autocast
 from stoker_capture.calling import bind, inference
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
-from stoker_capture.devices import refuse_autocast, report_device_branches
+from stoker_capture.devices import report_device_branches
 from stoker_capture.errors import (
     CaptureError,
     SourceLine,
@@ -35,6 +36,8 @@ from stoker_capture.errors import (
     error_from,
     summary,
 )
+from stoker_capture.python_state import restore_python_state
+from stoker_capture.recurrent import recurrent_shapes
 
 
 @dataclass(frozen=True)
@@ -56,29 +59,29 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
     fixed = {
         name: size for name, size in sizes.items() if size < 2 or len(declaration.dims[name]) == 1
     }
-    inputs = {
-        name: torch.empty(tensor.shape(sizes), dtype=tensor.dtype)
-        for name, tensor in declaration.inputs.items()
-    }
+    inputs = declaration.example(sizes)
     args, kwargs = bind(module, inputs)
     shapes: Any = _dynamic_shapes(declaration, fixed, inputs)
     with (
         report_device_branches(),
         _explain_failure(sizes),
-        refuse_autocast(),
+        restore_python_state(module),
+        recurrent_shapes(),
         inference(),
+        record_autocast(),
         # By default export assumes, with no guard, that no size is 0 or 1.
         mock.patch.object(torch.fx.experimental._config, "backed_size_oblivious", True),
         _GuardSqueezes(),
         _tolerate_guards() as environments,
     ):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
+    refuse_implicit_autocast(program)
     symbols = _declared_symbols(environments[-1], declaration)
     return Trace(program, fixed, symbols, _guards(environments[-1], symbols))
 
 
 def _dynamic_shapes(
-    declaration: Declaration, fixed: Sizes, inputs: Mapping[str, torch.Tensor]
+    declaration: Declaration, fixed: Sizes, inputs: Mapping[str, Any]
 ) -> ShapesCollection:
     dims = {
         name: Dim(_export_name(name), min=values[0], max=values[-1])
@@ -161,6 +164,12 @@ def _explain_failure(sizes: Sizes) -> Iterator[None]:
             "Use torch.where to choose between values, or torch.cond to choose between branches.",
         ) from error
     except Exception as error:
+        if "in output, which is not a known type" in str(error):
+            raise CaptureError(
+                f"The model returns an object that export cannot take apart: {summary(error)}\n"
+                "Return only tensors, and tuples, lists and dicts of them. For a Hugging Face "
+                'model that returns its cache, add "use_cache": "False" to inputs.'
+            ) from error
         raise error_from(
             error,
             f"At {describe_sizes(sizes)}, export failed with {summary(error)}",

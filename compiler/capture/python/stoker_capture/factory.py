@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from stoker_capture.devices import remember_autocast_requests
+from stoker_capture.autocast import remember_autocast_requests
 from stoker_capture.errors import CaptureError, error_from, summary
 
 type Factory = Callable[[], object]

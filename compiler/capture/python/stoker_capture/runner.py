@@ -1,10 +1,13 @@
 """Runs a bundle through the `stoker` command."""
 
+import json
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.torch
+import torch
 
 from stoker_capture.calling import Tensors
 from stoker_capture.eager import Outputs
@@ -16,12 +19,25 @@ def run_bundle(
     inputs: Tensors,
     device: str = "sim",
     stoker: Path | str = "stoker",
+    libraries: Sequence[str] = (),
 ) -> Outputs:
     """Raises CalledProcessError, with the command's messages, if it fails or refuses."""
     with tempfile.TemporaryDirectory() as directory:
         given, results = Path(directory, "in.safetensors"), Path(directory, "out.safetensors")
         safetensors.torch.save_file({name: x.contiguous() for name, x in inputs.items()}, given)
         files = ["--weights", weights, "--inputs", given, "--outputs", results]
+        for library in libraries:
+            files += ["--library", library]
         command = [str(part) for part in (stoker, "run", bundle, *files, "--device", device)]
         subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True)
         return safetensors.torch.load(results.read_bytes())
+
+
+def operator_libraries(bundle: Path | str, stoker: Path | str = "stoker") -> list[str]:
+    """What this process gave `torch.ops.load_library`, if the bundle has custom operators."""
+    command = [str(stoker), "inspect", str(bundle), "--json"]
+    report = json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+    operators = (operator for v in report["variants"] for operator in v["fallback_ops"])
+    if all(operator.startswith("aten.") for operator in operators):
+        return []
+    return sorted(torch.ops.loaded_libraries)

@@ -41,8 +41,10 @@ def _shapes_hold(trace: Trace, sizes: Sizes) -> bool:
     def recorded_shape(tensor: torch.Tensor) -> list[Any]:
         return [sympy.sympify(size).xreplace(values) for size in tensor.shape]
 
-    def example(tensor: torch.Tensor) -> torch.Tensor:
-        return torch.empty([int(size) for size in recorded_shape(tensor)], dtype=tensor.dtype)
+    def example(value: object) -> object:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return torch.empty([int(size) for size in recorded_shape(value)], dtype=value.dtype)
 
     def agrees(recorded: object, result: object) -> bool:
         if not isinstance(recorded, torch.Tensor) or not isinstance(result, torch.Tensor):

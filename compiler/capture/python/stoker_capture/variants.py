@@ -7,10 +7,13 @@ import sympy
 from torch import nn
 
 from stoker_capture.archive import write_archive
+from stoker_capture.calling import bind
 from stoker_capture.coverage import Region, find_uncovered, holds, python_text, truth_in
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
 from stoker_capture.errors import CaptureError, error_at
 from stoker_capture.export import Guard, Trace, export_at
+from stoker_capture.paths import guard_source
+from stoker_capture.python_state import refuse_python_state
 from stoker_capture.size_one import size_one_guards
 
 # Enough for size 1 in three dimensions, or in two with a threshold on one of them.
@@ -25,6 +28,7 @@ def capture(
     Error messages of the compiled model name `target` as the place where it was declared.
     """
     traces = _cover(module.eval(), declaration)
+    refuse_python_state(module, *bind(module, declaration.example(declaration.typical_sizes())))
     directory.mkdir(parents=True, exist_ok=True)
     dims = {
         name: [str(axis) if axis.dim else None for axis in tensor.axes]
@@ -72,7 +76,7 @@ def _guards_code(guards: Sequence[Guard], declaration: Declaration) -> list[str]
     """Python text over the inputs' sizes, for the guards that the ranges do not imply."""
     spellings: dict[str, str] = {}
     axes = [
-        (axis, f"L[{name!r}].size()[{index}]")
+        (axis, f"{guard_source(name)}.size()[{index}]")
         for name, tensor in declaration.inputs.items()
         for index, axis in enumerate(tensor.axes)
     ]
