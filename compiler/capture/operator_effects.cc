@@ -44,6 +44,7 @@ const artifact::Argument* find_argument(const artifact::Call& call, std::string_
 
 // The norms update their statistics in training, although most of their schemas do not say so.
 bool updates_statistics(const artifact::Call& call) {
+  if (aten_name(call.op) == "_batch_norm_with_update") return true;
   return std::ranges::any_of(Names{"training", "use_input_stats"}, [&](std::string_view name) {
     const artifact::Argument* flag = find_argument(call, name);
     return flag && *flag != artifact::Argument{artifact::Condition{0}};
@@ -78,12 +79,16 @@ void mark_written_arguments(artifact::Call& call,
       argument.written = updates_statistics(call) && !name.ends_with("_functional");
     } else {
       const bool is_first = &argument == call.arguments.data();
-      argument.written = argument.name == "out" || (is_first && !out_of_place_name(name).empty());
+      // A gradient's `out` is the result of the forward call, which it reads.
+      const bool is_out = argument.name == "out" && !name.ends_with("_backward");
+      argument.written = is_out || (is_first && !out_of_place_name(name).empty());
     }
   }
 }
 
 bool may_return_alias(std::string_view name) { return kMayReturnAlias.contains(name); }
+
+const Names& library_operators() { return kLibraryCalls; }
 
 bool is_library_call(const artifact::Call& call) {
   const artifact::Argument* dropout = find_argument(call, "dropout_p");

@@ -27,5 +27,6 @@ bool may_return_alias(std::string_view name);
 
 // A matrix product, a convolution or attention, with no randomness.
 bool is_library_call(const artifact::Call& call);
+const std::set<std::string_view>& library_operators();
 
 }  // namespace stoker::compiler

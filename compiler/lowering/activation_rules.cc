@@ -50,13 +50,39 @@ Tensor glu(Operation& op) {
   return x.slice(dim, 0, half) * sigmoid(x.slice(dim, half, half));
 }
 
+// Eager compares in the input's own type. A NaN passes through both.
+Tensor shrink_limit(Operation& op) {
+  return op.operand_or("lambd", op.result().dtype, 0.5).widened();
+}
+
+Tensor hardshrink(Operation& op) {
+  const Tensor x = op.computed(0);
+  return where(abs(x) <= shrink_limit(op), 0, x);
+}
+
+Tensor softshrink(Operation& op) {
+  const Tensor x = op.computed(0);
+  const Tensor limit = shrink_limit(op);
+  return where(abs(x) <= limit, 0, where(x > 0, x - limit, x + limit));
+}
+
+Tensor logit(Operation& op) {
+  Tensor x = op.computed(0);
+  if (op.real_or("eps", -1) >= 0) {
+    const Tensor low = op.computed("eps");
+    x = where(x < low, low, minimum(x, 1 - low));
+  }
+  return log(x / (1 - x));
+}
+
 }  // namespace
 
 Rules activation_rules() {
   return {
       {{"relu"}, formula([](const Tensor& x) { return maximum(x, 0); })},
       {{"relu6"}, formula(relu6)},
-      {{"sigmoid"}, formula(sigmoid)},
+      {{"sigmoid", "special_expit"}, formula(sigmoid)},
+      {{"logit", "special_logit"}, logit},
       {{"silu"}, formula([](const Tensor& x) { return x / (1 + exp(-x)); })},
       {{"mish"}, formula([](const Tensor& x) { return x * tanh(log1p(exp(x))); })},
       {{"hardsigmoid"}, formula([](const Tensor& x) { return relu6(x + 3) * (1.0 / 6); })},
@@ -68,6 +94,8 @@ Rules activation_rules() {
       {{"softplus"}, softplus},
       {{"prelu"}, prelu},
       {{"glu"}, glu},
+      {{"hardshrink"}, hardshrink},
+      {{"softshrink"}, softshrink},
       {{"elu"},
        [](Operation& op) {
          return elu(op.computed(0), op.real_or("alpha", 1), op.real_or("scale", 1),

@@ -1,5 +1,6 @@
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "compiler/lowering/rule.h"
 
@@ -110,6 +111,39 @@ Tensor nan_to_num(Operation& op) {
                      where(eq(x, -INFINITY), op.computed_or("neginf", -most), x)));
 }
 
+Tensor round_to_decimals(Operation& op) {
+  constexpr ScalarOp kNearest{"rint({})", "{}"};
+  const Tensor x = op.computed(0);
+  const int64_t decimals = op.integer_or("decimals", 0);
+  if (decimals == 0) return apply(kNearest, {x});
+  // For the half types, the CPU and CUDA round at different steps.
+  decline_unless(is_float(x.dtype()) && !is_half(op.result().dtype));
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return decimals > 0 ? apply(kNearest, {x * scale}) / scale : apply(kNearest, {x / scale}) * scale;
+}
+
+Tensor logaddexp(Operation& op) {
+  const Tensor a = op.computed(0);
+  const Tensor b = op.computed(1);
+  return where(eq(a, b) & eq(abs(a), INFINITY), a, maximum(a, b) + log1p(exp(-abs(a - b))));
+}
+
+Tensor xlogy(Operation& op) {
+  const Tensor x = op.computed(0);
+  const Tensor y = op.computed(1);
+  return where(eq(x, 0) & eq(y, y), 0, x * log(y));
+}
+
+Tensor sinc(Operation& op) {
+  const Tensor angle = op.computed(0) * std::numbers::pi;
+  return where(eq(angle, 0), 1, apply(math("sin({})"), {angle}) / angle);
+}
+
+Tensor outer(Operation& op) {
+  const Tensor column = op.computed(0);
+  return column.reshape({column.size(0), 1}) * op.computed(1);
+}
+
 Tensor select(Operation& op) {
   const DType dtype = op.result().dtype;
   return where(op.operand(0, DType::kBool), op.operand(1, dtype), op.operand(2, dtype));
@@ -140,6 +174,8 @@ Rules arithmetic_rules() {
       {{"sign", "sgn"}, sign},
       {{"maximum", "max.other"}, binary(scalar::kMaximum)},
       {{"minimum", "min.other"}, binary(scalar::kMinimum)},
+      {{"fmax"}, binary({"fmax({}, {})", "maximum({}, {})"})},
+      {{"fmin"}, binary({"fmin({}, {})", "minimum({}, {})"})},
       {{"clamp", "clip", "clamp_min", "clamp_max"}, clamp},
       {{"lerp"}, lerp},
       {{"addcmul"},
@@ -151,37 +187,43 @@ Rules arithmetic_rules() {
          return op.computed(0) + op.computed_or("value", 1) * (op.computed(1) / op.computed(2));
        }},
       {{"nan_to_num"}, nan_to_num},
+      {{"outer"}, outer},
+      {{"deg2rad"}, [](Operation& op) { return op.computed(0) * (std::numbers::pi / 180); }},
+      {{"rad2deg"}, [](Operation& op) { return op.computed(0) * (180 / std::numbers::pi); }},
 
       {{"floor"}, rounding("floor({})")},
       {{"ceil"}, rounding("ceil({})")},
       {{"trunc", "fix"}, rounding("trunc({})")},
-      {{"round"}, rounding("rint({})")},
+      {{"round"}, round_to_decimals},
       {{"frac"}, unary({"{0} - trunc({0})"})},
 
       {{"exp"}, unary(math("exp({})"))},
-      {{"exp2"}, unary(math("exp2({})"))},
-      {{"expm1"}, unary(math("expm1({})"))},
+      {{"exp2", "special_exp2"}, unary(math("exp2({})"))},
+      {{"expm1", "special_expm1"}, unary(math("expm1({})"))},
       {{"log"}, unary(math("log({})"))},
       {{"log2"}, unary(math("log2({})"))},
       {{"log10"}, unary(math("log10({})"))},
-      {{"log1p"}, unary(math("log1p({})"))},
+      {{"log1p", "special_log1p"}, unary(math("log1p({})"))},
       {{"sqrt"}, unary(math("sqrt({})"))},
       {{"rsqrt"}, unary(math("rsqrt({})"))},
       {{"sin"}, unary(math("sin({})"))},
       {{"cos"}, unary(math("cos({})"))},
       {{"tan"}, unary(math("tan({})"))},
-      {{"asin"}, unary(math("asin({})"))},
-      {{"acos"}, unary(math("acos({})"))},
-      {{"atan"}, unary(math("atan({})"))},
+      {{"asin", "arcsin"}, unary(math("asin({})"))},
+      {{"acos", "arccos"}, unary(math("acos({})"))},
+      {{"atan", "arctan"}, unary(math("atan({})"))},
       {{"sinh"}, unary(math("sinh({})"))},
       {{"cosh"}, unary(math("cosh({})"))},
       {{"tanh"}, unary(math("tanh({})"))},
-      {{"asinh"}, unary(math("asinh({})"))},
-      {{"acosh"}, unary(math("acosh({})"))},
-      {{"atanh"}, unary(math("atanh({})"))},
-      {{"erf"}, unary(math("erf({})"))},
-      {{"erfc"}, unary(math("erfc({})"))},
-      {{"atan2"}, binary(math("atan2({}, {})"))},
+      {{"asinh", "arcsinh"}, unary(math("asinh({})"))},
+      {{"acosh", "arccosh"}, unary(math("acosh({})"))},
+      {{"atanh", "arctanh"}, unary(math("atanh({})"))},
+      {{"erf", "special_erf"}, unary(math("erf({})"))},
+      {{"erfc", "special_erfc"}, unary(math("erfc({})"))},
+      {{"atan2", "arctan2"}, binary(math("atan2({}, {})"))},
+      {{"logaddexp"}, logaddexp},
+      {{"xlogy"}, xlogy},
+      {{"sinc"}, sinc},
       {{"hypot"}, binary(math("hypot({}, {})"))},
       {{"copysign"}, binary({"copysign({}, {})"})},
 

@@ -38,6 +38,22 @@ Tensor arange(Operation& op) {
          op.operand_or("step", DType::kFloat64, 1) * position;
 }
 
+// Each half counts from its own end, so that both ends are exact, as in eager.
+Tensor linspace(Operation& op) {
+  op.ignore({"steps", "dtype"});
+  const artifact::TensorType result = op.result();
+  decline_unless(result.shape.size() == 1 && is_float(result.dtype));
+  const auto number = [&](const Expr& value) {
+    return index_tensor(op.graph(), result.shape, value).to(compute_type(result.dtype));
+  };
+  const Expr last = result.shape[0] - 1;
+  const Tensor start = op.operand("start", result.dtype).widened().expand(result.shape);
+  const Tensor end = op.operand("end", result.dtype).widened();
+  const Tensor step = (end - start) / number(max(last, 1));
+  return choose(less(axis(0), max(floor_div(result.shape[0], 2), 1)),
+                start + step * number(axis(0)), end - step * number(last - axis(0)));
+}
+
 Tensor eye(Operation& op) {
   op.ignore({"n", "m", "dtype"});
   decline_unless(op.result().shape.size() == 2);
@@ -58,6 +74,7 @@ Rules factory_rules() {
       {{"copy"}, filled_from("src")},
       {{"clone", "_to_copy"}, filled_from("self")},
       {{"arange"}, arange},
+      {{"linspace.default"}, linspace},
       {{"eye"}, eye},
   };
 }

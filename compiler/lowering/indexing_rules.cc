@@ -42,6 +42,15 @@ Tensor embedding(Operation& op) {
   return gather(op.input(), map, indices);
 }
 
+// Rows of an identity matrix, so that a class out of range is reported.
+Tensor one_hot(Operation& op) {
+  const Expr classes = op.size("num_classes");
+  decline_unless(op.simplified(less(0, classes)) == 1);  // -1 takes the count from the data
+  const Tensor identity = index_tensor(op.graph(), {classes, classes}, equal(axis(0), axis(1)));
+  const auto [map, indices] = along(identity, 0, op.input());
+  return gather(identity, map, indices);
+}
+
 Tensor index_select(Operation& op) {
   const Tensor x = op.input();
   const auto [map, indices] =
@@ -105,11 +114,31 @@ Tensor advanced_index(Operation& op) {
   return gather(x, map, indices);
 }
 
+// x[:, mask] = number. Other writes stay with ATen: their indices may repeat, and threads would
+// race.
+Tensor put_where_masked(Operation& op) {
+  const Tensor x = op.input();
+  const std::vector<std::optional<Tensor>> given = op.optional_tensors("indices");
+  const Tensor value = op.tensor("values");
+  decline_unless(std::ranges::count(given, true, &std::optional<Tensor>::has_value) == 1 &&
+                 given.back() && given.back()->dtype() == DType::kBool && value.rank() == 0 &&
+                 !op.flag_or("accumulate", false));
+  const auto masked = std::span(x.shape()).subspan(std::min(given.size() - 1, x.shape().size()));
+  decline_unless(given.back()->shape().size() <= masked.size());
+  const Tensor mask =
+      given.back()->with_shape({masked.begin(), masked.begin() + given.back()->rank()});
+  IndexMap map = identity_map(mask.shape());
+  map.shape.resize(masked.size(), 1);
+  return where(mask.view(map), value.to(x.dtype()), x);
+}
+
 }  // namespace
 
 Rules indexing_rules() {
   return {
       {{"embedding"}, embedding},
+      {{"one_hot"}, one_hot},
+      {{"index_put"}, put_where_masked},
       {{"index_select"}, index_select},
       {{"index_copy"}, index_copy},
       {{"gather"}, gather_elements},

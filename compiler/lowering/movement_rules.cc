@@ -167,6 +167,15 @@ auto pixel_shuffle(bool to_space) {
   };
 }
 
+Tensor channel_shuffle(Operation& op) {
+  const Tensor x = op.input();
+  const int64_t groups = op.integer("groups");
+  decline_unless(x.rank() > 2 && groups > 0);
+  IndexMap map = identity_map(x.shape());
+  map.index[1] = mod(axis(1), groups) * floor_div(x.size(1), groups) + floor_div(axis(1), groups);
+  return x.view(map);
+}
+
 auto writing(IndexMap (*view)(Operation&)) {
   return [=](Operation& op) { return scatter(op.input(), view(op), op.tensor("src")); };
 }
@@ -189,6 +198,7 @@ Rules movement_rules() {
       {{"tril"}, triangle(false)},
       {{"pixel_shuffle"}, pixel_shuffle(true)},
       {{"pixel_unshuffle"}, pixel_shuffle(false)},
+      {{"channel_shuffle"}, channel_shuffle},
       {{"slice_scatter"}, writing(slice_view)},
       {{"select_scatter"}, writing(select_view)},
   };

@@ -116,6 +116,34 @@ Tensors instance_norm(Operation& op) {
   return {scale_and_shift(op, standardize(op, Rows::of_last(x, x.rank() - 2))[0], per_channel)};
 }
 
+Tensor length_of(const Rows& rows) {
+  return rows.restore(sqrt(rows.sum(rows.values() * rows.values())));
+}
+
+Tensor weight_norm(Operation& op) {
+  const Tensor direction = op.computed(0);
+  const int64_t kept = op.integer_or("dim", 0);
+  std::vector<int64_t> dims;
+  for (int n = 0; n < direction.rank(); ++n) {
+    // Here -1 means no dimension.
+    if (kept == -1 || n != wrap_dim(kept, direction.rank())) dims.push_back(n);
+  }
+  decline_unless(!dims.empty());
+  return direction * (op.computed(1) / length_of({direction, dims}));
+}
+
+Tensor cosine_similarity(Operation& op) {
+  const Shape shape = broadcast_shape({op.tensor(0), op.tensor(1)});
+  const std::vector<int64_t> dims{op.integer_or("dim", 1)};
+  const auto unit = [&](int key) {
+    const Tensor x = op.computed(key).expand(shape);
+    return x / maximum(length_of({x, dims}), op.real_or("eps", 1e-8));
+  };
+  const Tensor first = unit(0);
+  const Rows products(first * unit(1), dims);
+  return products.sum(products.values()).reshape(op.result().shape);
+}
+
 }  // namespace
 
 Rules normalization_rules() {
@@ -126,8 +154,12 @@ Rules normalization_rules() {
       {{"layer_norm", "native_layer_norm"}, layer_norm},
       {{"rms_norm"}, rms_norm},
       {{"group_norm", "native_group_norm"}, group_norm},
-      {{"batch_norm", "native_batch_norm", "_native_batch_norm_legit_no_training"}, batch_norm},
+      {{"batch_norm", "native_batch_norm", "_native_batch_norm_legit",
+        "_native_batch_norm_legit_no_training"},
+       batch_norm},
       {{"instance_norm"}, instance_norm},
+      {{"_weight_norm"}, weight_norm},
+      {{"cosine_similarity"}, cosine_similarity},
   };
 }
 

@@ -45,6 +45,13 @@ Expr Operation::result_is_contiguous() const {
   return simplified(is_contiguous(result_buffer(0).type.shape, result_buffer(0).strides));
 }
 
+bool Operation::keeps_strides() const {
+  if (input_is_contiguous() == 1 && result_is_contiguous() == 1) return true;
+  const BufferId input = call_.arguments[0].value.as<artifact::TensorRef>()->buffer;
+  return simplify(program_.buffers[input].strides, graph_.ranges()) ==
+         simplify(result_buffer(0).strides, graph_.ranges());
+}
+
 const Argument* Operation::find(Key key) {
   const auto& arguments = call_.arguments;
   const auto* name = std::get_if<std::string_view>(&key);

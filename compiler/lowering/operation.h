@@ -38,6 +38,8 @@ class Operation {
   artifact::TensorType result(size_t index = 0) const;
   Expr input_is_contiguous() const;
   Expr result_is_contiguous() const;
+  // Whether the result is laid out as the input is.
+  bool keeps_strides() const;
 
   // Given, and not None.
   bool has(Key key);

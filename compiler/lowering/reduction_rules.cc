@@ -86,6 +86,23 @@ auto norm(std::string_view order_name) {
   };
 }
 
+// With two dimensions and an order, it is a norm of matrices.
+Tensor linalg_norm(Operation& op) {
+  const size_t count = op.has("dim") ? op.integers("dim").size() : op.input().shape().size();
+  decline_unless(count == 1 || !op.has("ord"));
+  return norm("ord")(op);
+}
+
+Tensors aminmax(Operation& op) {
+  return {extremum(Reduction::kMinimum, kValue)(op)[0],
+          extremum(Reduction::kMaximum, kValue)(op)[0]};
+}
+
+Tensor count_nonzero(Operation& op) {
+  const Rows rows = rows_of(op, DType::kBool);
+  return shaped(op, rows.sum(rows.values().to(DType::kInt64)));
+}
+
 Tensor mean(Operation& op) {
   const Rows rows = rows_of(op);
   return shaped(op, rows.mean(rows.values()));
@@ -109,6 +126,8 @@ Rules reduction_rules() {
       {{"all"}, quantifier(Reduction::kMinimum)},
       {{"amax", "max.default"}, extremum(Reduction::kMaximum, kValue)},
       {{"amin", "min.default"}, extremum(Reduction::kMinimum, kValue)},
+      {{"aminmax"}, aminmax},
+      {{"count_nonzero"}, count_nonzero},
       {{"argmax"}, extremum(Reduction::kMaximum, kPosition)},
       {{"argmin"}, extremum(Reduction::kMinimum, kPosition)},
       {{"max.dim"}, extremum(Reduction::kMaximum, kValue | kPosition)},
@@ -116,6 +135,7 @@ Rules reduction_rules() {
       {{"var", "var_mean"}, spread(false)},
       {{"std", "std_mean"}, spread(true)},
       {{"linalg_vector_norm"}, norm("ord")},
+      {{"linalg_norm"}, linalg_norm},
       {{"norm"}, norm("p")},
       {{"logsumexp"}, logsumexp},
   };

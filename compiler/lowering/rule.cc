@@ -10,10 +10,8 @@ namespace {
 const std::map<std::string_view, Rule>& rules_by_name() {
   static const auto table = [] {
     std::map<std::string_view, Rule> rules;
-    for (const auto family :
-         {activation_rules, arithmetic_rules, factory_rules, indexing_rules, movement_rules,
-          normalization_rules, pooling_rules, reduction_rules, resampling_rules, view_rules}) {
-      for (const Rule& rule : family()) {
+    for (const Family& family : rule_families()) {
+      for (const Rule& rule : family.rules()) {
         for (const std::string_view name : rule.names) {
           ensure(rules.emplace(name, rule).second, "an operator has two rules");
         }
@@ -26,17 +24,27 @@ const std::map<std::string_view, Rule>& rules_by_name() {
 
 }  // namespace
 
+std::span<const Family> rule_families() {
+  static constexpr Family kFamilies[] = {
+      {"Arithmetic", arithmetic_rules},
+      {"Activations", activation_rules},
+      {"Reductions", reduction_rules},
+      {"Normalisation", normalization_rules},
+      {"Pooling", pooling_rules},
+      {"Resampling", resampling_rules},
+      {"Indexing", indexing_rules},
+      {"Joining and moving", movement_rules},
+      {"Factories and copies", factory_rules},
+      {"Views", view_rules},
+  };
+  return kFamilies;
+}
+
 const Rule* find_rule(std::string_view name, std::string_view overload) {
   const auto& rules = rules_by_name();
   auto found = rules.find(std::string(name) + "." + std::string(overload));
   if (found == rules.end()) found = rules.find(name);
   return found == rules.end() ? nullptr : &found->second;
-}
-
-std::vector<std::string_view> lowered_operators() {
-  std::vector<std::string_view> names;
-  for (const auto& [name, rule] : rules_by_name()) names.push_back(name);
-  return names;
 }
 
 }  // namespace stoker::compiler

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -44,8 +45,14 @@ Rules reduction_rules();
 Rules resampling_rules();
 Rules view_rules();
 
+// The rules of one source file, under the title that the manual gives them.
+struct Family {
+  std::string_view title;
+  Rules (*rules)();
+};
+std::span<const Family> rule_families();
+
 // The rule for a name such as "max" and an overload such as "dim", if there is one.
 const Rule* find_rule(std::string_view name, std::string_view overload);
-std::vector<std::string_view> lowered_operators();
 
 }  // namespace stoker::compiler

@@ -25,15 +25,20 @@ IndexMap reshaped(Operation& op) {
   return reshape_map(shape, op.result().shape);
 }
 
+// At a size of 1, strides that stood in the way of a view may not.
+Expr has_no_dynamic_one(Operation& op) {
+  Expr none = 1;
+  for (const Expr& size : op.input().shape()) {
+    if (!size.as_constant()) none = both(none, negation(equal(size, 1)));
+  }
+  return none;
+}
+
 // For an operator that returns a view where the strides allow it, and else a copy.
 Lowered view_or_copy(Operation& op, const IndexMap& map, bool is_view) {
   if (is_view) return map;
   Lowered copy = op.input().view(map);
-  // At a size of 1, strides that stood in the way may not.
-  copy.apart_if = negation(op.input_is_contiguous());
-  for (const Expr& size : op.input().shape()) {
-    if (!size.as_constant()) copy.apart_if = both(copy.apart_if, negation(equal(size, 1)));
-  }
+  copy.apart_if = both(negation(op.input_is_contiguous()), has_no_dynamic_one(op));
   return copy;
 }
 
@@ -44,14 +49,21 @@ Lowered reshape(Operation& op) {
                           map.shape == op.input().shape());
 }
 
-// Whether the call leaves its input's layout as it is.
-bool keeps_layout(Operation& op) { return op.input_is_contiguous() == op.result_is_contiguous(); }
+// Unlike `reshape`, it copies whatever is not contiguous.
+Lowered ravel(Operation& op) {
+  return view_or_copy(op, reshaped(op), op.input_is_contiguous() == 1);
+}
 
 Lowered convert(Operation& op) {
   op.ignore({"dtype", "other"});
   if (op.flag_or("copy", false) || op.input().dtype() != op.result().dtype) return op.input();
-  if (!keeps_layout(op) && op.input_is_contiguous() == 1) return op.input();
-  return view_or_copy(op, same(op), keeps_layout(op));
+  if (op.keeps_strides()) return same(op);
+  Lowered copy = op.input();
+  copy.apart_if = has_no_dynamic_one(op);
+  if (op.result_is_contiguous() == 1) {
+    copy.apart_if = both(copy.apart_if, negation(op.input_is_contiguous()));
+  }
+  return copy;
 }
 
 IndexMap squeeze(Operation& op) {
@@ -127,6 +139,39 @@ Lowered expand(Operation& op) {
   Lowered view = broadcast_map(op.input().shape(), result);
   view.overlaps = artifact::product(result) != artifact::product(op.input().shape());
   return view;
+}
+
+// Each result is a view of the tensor at its own position in the list. If one of them repeats
+// elements, none can be written.
+Lowered overlapping(Operation& op, std::vector<IndexMap> maps) {
+  Lowered views = std::move(maps);
+  views.overlaps = std::ranges::any_of(op.tensors(0), [&](const Tensor& x) {
+    return artifact::product(x.shape()) != artifact::product(op.result().shape);
+  });
+  return views;
+}
+
+Lowered broadcast_tensors(Operation& op) {
+  const Shape result = op.result().shape;
+  std::vector<IndexMap> maps;
+  for (const Tensor& x : op.tensors(0)) {
+    x.expand(result);  // for its checks
+    maps.push_back(broadcast_map(x.shape(), result));
+  }
+  return overlapping(op, std::move(maps));
+}
+
+Lowered meshgrid(Operation& op) {
+  const Tensors lines = op.tensors(0);
+  const bool swaps = op.text_or("indexing", "ij") == "xy" && lines.size() > 1;
+  decline_unless(op.result().shape.size() == lines.size());
+  std::vector<IndexMap> maps;
+  for (const Tensor& line : lines) {
+    const size_t n = maps.size();
+    decline_unless(line.rank() <= 1);
+    maps.push_back({op.result().shape, Shape(line.rank(), axis(swaps && n < 2 ? 1 - n : n))});
+  }
+  return overlapping(op, std::move(maps));
 }
 
 IndexMap narrow(Operation& op) {
@@ -234,23 +279,29 @@ IndexMap select_view(Operation& op) {
 
 Rules view_rules() {
   return {
-      {{"alias", "detach", "lift_fresh", "positive", "resolve_conj", "resolve_neg"}, same},
+      {{"alias", "detach", "lift_fresh", "positive", "real", "conj", "resolve_conj", "resolve_neg"},
+       same},
       {{"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}, dropout},
       {{"to", "type_as", "contiguous"}, convert},
       {{"view", "_unsafe_view", "view_as", "unflatten", "unsqueeze"}, reshaped},
-      {{"reshape", "reshape_as", "flatten", "ravel"}, reshape},
+      {{"reshape", "reshape_as", "flatten"}, reshape},
+      {{"ravel"}, ravel},
       {{"squeeze"}, squeeze},
       {{"permute"}, [](Operation& op) { return permuted(op, dims_of(op, 1)); }},
       {{"transpose", "swapaxes", "swapdims"},
        [](Operation& op) { return swapped(op, op.integer(1), op.integer(2)); }},
-      {{"t", "mT"}, [](Operation& op) { return swapped(op, -2, -1); }},
+      {{"t", "mT", "mH", "matrix_H", "adjoint"}, [](Operation& op) { return swapped(op, -2, -1); }},
       {{"numpy_T"}, reversed},
       {{"movedim", "moveaxis"}, movedim},
       {{"expand", "expand_as", "broadcast_to"}, expand},
+      {{"broadcast_tensors"}, broadcast_tensors},
+      {{"meshgrid"}, meshgrid},
       {{"slice"}, slice_view},
       {{"select"}, select_view},
       {{"narrow"}, narrow},
-      {{"split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"}, split},
+      {{"split", "split_with_sizes", "chunk", "tensor_split.sections", "unsafe_split",
+        "unsafe_chunk"},
+       split},
       {{"unbind"}, unbind},
       {{"unfold"}, unfold},
       {{"diagonal"}, diagonal},
