@@ -101,7 +101,7 @@ class Fuzzer {
 }  // namespace
 }  // namespace stoker::fuzz
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): GCC chose the name
+// Instrumented code calls this at the start of each block.
 extern "C" void __sanitizer_cov_trace_pc() {
   using stoker::fuzz::previous_block;
   const auto block = reinterpret_cast<uintptr_t>(__builtin_return_address(0));

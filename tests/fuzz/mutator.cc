@@ -138,13 +138,14 @@ const Place& relative_of(const Place& place, const std::vector<Place>& places, M
 
 void change_members(Json& value, Mutator& mutator) {
   const auto item = std::next(value.begin(), static_cast<ptrdiff_t>(mutator.below(value.size())));
-  const Json taken = *item;
+  Json taken = *item;
   if (mutator.one_in(2) || value.is_object()) value.erase(item);
   if (mutator.one_in(3)) return;
   if (value.is_object()) {
-    value[pick(kWords, mutator)] = taken;
+    value[pick(kWords, mutator)] = std::move(taken);
   } else {
-    value.insert(value.begin() + static_cast<ptrdiff_t>(mutator.below(value.size() + 1)), taken);
+    value.insert(value.begin() + static_cast<ptrdiff_t>(mutator.below(value.size() + 1)),
+                 std::move(taken));
   }
 }
 
