@@ -177,6 +177,3 @@ class Float64Results(TorchDispatchMode):
         return (
             result if aliases and func is not torch.ops.aten.lift_fresh.default else widen(result)
         )
-
-
-_compare, _widen, _Float64Results = compare_output, widen, Float64Results
