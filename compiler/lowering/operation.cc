@@ -46,9 +46,9 @@ Expr Operation::result_is_contiguous() const {
 }
 
 bool Operation::keeps_strides() const {
-  if (input_is_contiguous() == 1 && result_is_contiguous() == 1) return true;
-  const BufferId input = call_.arguments[0].value.as<artifact::TensorRef>()->buffer;
-  return simplify(program_.buffers[input].strides, graph_.ranges()) ==
+  const auto* input = call_.arguments.at(0).value.as<artifact::TensorRef>();
+  decline_unless(input != nullptr);
+  return simplify(program_.buffers[input->buffer].strides, graph_.ranges()) ==
          simplify(result_buffer(0).strides, graph_.ranges());
 }
 

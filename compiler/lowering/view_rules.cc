@@ -60,7 +60,8 @@ Lowered convert(Operation& op) {
   if (op.keeps_strides()) return same(op);
   Lowered copy = op.input();
   copy.apart_if = has_no_dynamic_one(op);
-  if (op.result_is_contiguous() == 1) {
+  // A slice may turn out to be all of its source, and then `contiguous` has nothing to do.
+  if (op.result_is_contiguous() == 1 && op.input_is_contiguous() != 1) {
     copy.apart_if = both(copy.apart_if, negation(op.input_is_contiguous()));
   }
   return copy;
