@@ -68,6 +68,13 @@ std::vector<Variant> collect_variants(std::vector<CapturedModel>& captures,
           "into a bundle of its own.");
     }
   }
+  for (auto later = general.begin(); later != general.end(); ++later) {
+    if (std::ranges::count(general.begin(), later, later->signature, &Variant::signature) > 0) {
+      throw Error(
+          "two of the archives take the same inputs, so the second could never run. Compile "
+          "each into a bundle of its own.");
+    }
+  }
   // The first variant to accept a call runs it, so the hot ones that fix most sizes come first.
   const std::set<HotShape> distinct(hot_shapes.begin(), hot_shapes.end());
   std::vector<HotShape> ordered(distinct.begin(), distinct.end());

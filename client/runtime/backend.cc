@@ -108,12 +108,31 @@ class SimulatorBackend final : public Backend {
   }
 
   void require_cuda_has(const artifact::Call& call, const artifact::Program& plan) const override {
-    static constexpr std::string_view kFloatingOnly[] = {
-        "aten.addbmm.", "aten.addmm.", "aten.addmv.",     "aten.baddbmm.",    "aten.bmm.",
-        "aten.conv",    "aten.dot.",   "aten.linear.",    "aten.matmul.",     "aten.mm.",
-        "aten.mv.",     "aten.vdot.",  "aten.tensordot.", "aten._convolution"};
+    static constexpr std::string_view kFloatingOnly[] = {"aten.addbmm.",
+                                                         "aten.addmm.",
+                                                         "aten.addmv.",
+                                                         "aten.baddbmm.",
+                                                         "aten.bmm.",
+                                                         "aten.conv",
+                                                         "aten.dot.",
+                                                         "aten.linear.",
+                                                         "aten.matmul.",
+                                                         "aten.mm.",
+                                                         "aten.mv.",
+                                                         "aten.vdot.",
+                                                         "aten.tensordot.",
+                                                         "aten._convolution",
+                                                         "aten.bilinear.",
+                                                         "aten.inner.",
+                                                         "aten.linalg_matmul.",
+                                                         "aten.linalg_multi_dot."};
     const auto names_call = [&](std::string_view prefix) { return call.op.starts_with(prefix); };
-    if (std::ranges::none_of(kFloatingOnly, names_call)) return;
+    // With one operand, `einsum` multiplies nothing.
+    const auto* operands = call.op.starts_with("aten.einsum.") && call.arguments.size() > 1
+                               ? call.arguments[1].value.as<artifact::Argument::List>()
+                               : nullptr;
+    if (!(operands && operands->size() > 1) && std::ranges::none_of(kFloatingOnly, names_call))
+      return;
     for (const artifact::NamedArgument& argument : call.arguments) {
       for_each_buffer(argument.value, [&](artifact::BufferId buffer) {
         const artifact::DType dtype = plan.buffers[buffer].type.dtype;

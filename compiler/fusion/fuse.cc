@@ -11,9 +11,10 @@
 namespace stoker::compiler {
 namespace {
 
-// These keep a kernel's registers in bounds, and its parameters well under CUDA's 4 KB.
+// These limit what a kernel holds in registers, and keep its parameters well under CUDA's 4 KB.
 constexpr size_t kMaxMembers = 24;
 constexpr size_t kMaxInstructions = 400;
+constexpr int kMaxReductions = 8;
 
 // The ways in which `columns` can be a run of neighbouring axes of `shape`, the last axes first.
 std::vector<Expr> column_strides(const Shape& shape, const Expr& columns) {
@@ -148,6 +149,8 @@ class Fuser {
     for (Group& merged : arrangements(*slot.group, alone)) {
       const std::optional<LoopNest> nest = build_loop_nest(graph_, fates_, merged);
       if (!nest || nest->body.size() >= limit) continue;
+      if (std::ranges::count_if(nest->body, &Instruction::as<primitive::Reduce>) > kMaxReductions)
+        continue;
       limit = nest->body.size();
       best = std::move(merged);
     }

@@ -15,7 +15,7 @@ ValueId TensorGraph::add(Value value) {
     if (const auto found = ids_.find(value); found != ids_.end()) return found->second;
   }
   const auto added = ids_.emplace(std::move(value), size());
-  entries_.push_back({&added->first, current_origin_});
+  entries_.push_back({added, current_origin_});
   return added->second;
 }
 
@@ -30,6 +30,16 @@ void TensorGraph::require(const Expr& condition) {
   if (unknown == 0) throw Error("its sizes do not fit together");
   if (unknown != 1 && known_conditions_.insert(unknown).second) {
     add_external(artifact::Check{unknown, current_origin_}, {});
+  }
+}
+
+void TensorGraph::shrink_to(int size) {
+  for (; std::ssize(entries_) > size; entries_.pop_back()) {
+    if (entries_.back().place->first.as<primitive::External>()) {
+      known_conditions_.erase(std::get<artifact::Check>(externals_.back()).condition);
+      externals_.pop_back();
+    }
+    ids_.erase(entries_.back().place);
   }
 }
 

@@ -132,6 +132,8 @@ class TensorGraph {
   // Adds a `Check` for a condition on sizes, unless it is known to hold.
   void require(const Expr& condition);
   void assume(const Expr& condition);
+  // Takes back the values and checks that were added since the graph had this size.
+  void shrink_to(int size);
 
   // The node of the captured graph that new values are credited to.
   void set_origin(NodeId node) { current_origin_ = node; }
@@ -139,7 +141,7 @@ class TensorGraph {
 
   int size() const { return static_cast<int>(entries_.size()); }
   // The reference stays valid as the graph grows.
-  const Value& operator[](ValueId id) const { return *entries_[id].value; }
+  const Value& operator[](ValueId id) const { return entries_[id].place->first; }
   const artifact::Step& step(const primitive::External& external) const {
     return externals_[external.index];
   }
@@ -147,7 +149,7 @@ class TensorGraph {
 
  private:
   struct Entry {
-    const Value* value;
+    std::multimap<Value, ValueId>::iterator place;
     NodeId origin;
   };
 

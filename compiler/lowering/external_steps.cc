@@ -51,6 +51,18 @@ class Operands {
   const Memory& memory_;
 };
 
+// Lowering drops every `clone` and `contiguous`, so each call must say what it needs.
+Strides operand_strides(const artifact::Call& call, std::string_view argument) {
+  const std::string_view name = aten_name(call.op);
+  // A convolution's result follows its input's layout, and we ask for a contiguous one.
+  if (call.kind != artifact::Call::Kind::kLibrary || name.find("conv") != std::string_view::npos) {
+    return Strides::kContiguous;
+  }
+  if (name != "scaled_dot_product_attention") return Strides::kAny;
+  // On a GPU, other layouts are rejected or take the slow path. ATen pads a mask's rows itself.
+  return argument == "attn_mask" ? Strides::kAlignedStart : Strides::kAlignedRows;
+}
+
 // The layout that we ask of a result. It is the one that a GPU gives, so as to need no copy.
 Shape result_strides(std::string_view name, Shape shape) {
   if (name != "scaled_dot_product_attention" || shape.size() != 4) {
@@ -105,13 +117,10 @@ void add_external_call(artifact::Call call, const artifact::Program& program, Me
                        TensorGraph& graph) {
   refuse_dependence_on_strides(call, program, memory);
   const std::string name(aten_name(call.op));
-  // A convolution's result follows its input's layout, and we ask for a contiguous one.
-  const bool takes_strides =
-      call.kind == artifact::Call::Kind::kLibrary && name.find("conv") == std::string::npos;
   Operands operands(memory);
   bool returns_written = false;
   for (artifact::NamedArgument& named : call.arguments) {
-    operands.add(named.value, takes_strides ? Strides::kAny : Strides::kContiguous, named.written);
+    operands.add(named.value, operand_strides(call, named.name), named.written);
     returns_written |= named.written && !name.empty() && !named.name.starts_with("running_");
   }
 

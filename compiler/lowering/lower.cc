@@ -93,12 +93,19 @@ class Lowering {
     if (!found.rule || !fusible) return false;
     Operation operation(call, program_, memory_, graph_);
     std::optional<Lowered> lowered;
+    const int size_before = graph_.size();
     try {
       lowered = found.rule->lower(operation);
       const size_t count = lowered->tensors.size() + lowered->views.size();
       decline_unless(operation.all_arguments_read() && count == call.results.size());
       for (size_t i = 0; i < count; ++i) operation.result(i);
     } catch (const Declined&) {
+      lowered.reset();
+    } catch (const Error&) {
+      lowered.reset();  // its sizes did not fit what the rule took the call for
+    }
+    if (!lowered) {
+      graph_.shrink_to(size_before);
       return false;
     }
     for (size_t i = 0; i < call.results.size(); ++i) {

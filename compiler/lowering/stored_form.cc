@@ -5,6 +5,33 @@
 #include "compiler/graph/layout.h"
 
 namespace stoker::compiler {
+namespace {
+
+constexpr int kAlignment = 16;
+
+bool is_allowed(const artifact::View& view, const Tensor& base, Strides allowed) {
+  const auto is_aligned = [&](const Expr& elements) {
+    return divide_exactly(elements * size_of(base.dtype()), kAlignment).has_value();
+  };
+  if (view.offset == 0 && is_contiguous(view.shape, view.strides) == 1) return true;
+  switch (allowed) {
+    case Strides::kAny:
+      return true;
+    case Strides::kAlignedStart:
+      return is_aligned(view.offset);
+    case Strides::kAlignedRows:
+      return !view.strides.empty() && view.strides.back() == 1 && is_aligned(view.offset) &&
+             std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned);
+    case Strides::kDense:
+      return std::ranges::count(view.strides, Expr(0)) == 0 &&
+             artifact::product(base.shape()) == artifact::product(view.shape);
+    case Strides::kContiguous:
+      break;
+  }
+  return false;
+}
+
+}  // namespace
 
 StoredForm stored_form(const Tensor& tensor, Strides allowed) {
   const Value& value = tensor.value();
@@ -12,15 +39,7 @@ StoredForm stored_form(const Tensor& tensor, Strides allowed) {
     const Tensor base(tensor.graph(), value.operands[0]);
     const std::optional<artifact::View> view = strided_view(
         {value.shape, reindex->index}, strides_in_memory(base.value()), tensor.graph().ranges());
-    const auto is_dense = [&] {
-      const bool repeats = std::ranges::find(view->strides, Expr(0)) != view->strides.end();
-      return !repeats && artifact::product(base.shape()) == artifact::product(value.shape);
-    };
-    if (view && (allowed == Strides::kAny ||
-                 (allowed == Strides::kDense ? is_dense()
-                                             : is_contiguous(view->shape, view->strides) == 1))) {
-      return {base, view};
-    }
+    if (view && is_allowed(*view, base, allowed)) return {base, view};
   }
   const bool needs_copy =
       allowed == Strides::kContiguous && is_contiguous(value.shape, strides_in_memory(value)) != 1;

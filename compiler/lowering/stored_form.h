@@ -13,9 +13,11 @@ struct StoredForm {
 };
 
 enum class Strides {
-  kAny,         // libraries take transposed, sliced and broadcast operands as they are
-  kDense,       // a result shows each element of its memory once
-  kContiguous,  // nothing is known of what an arbitrary operator assumes
+  kAny,           // matrix products take transposed, sliced and broadcast operands as they are
+  kAlignedStart,  // any, from a multiple of 16 bytes
+  kAlignedRows,   // contiguous rows that each start at one
+  kDense,         // each element of the memory shows once
+  kContiguous,    // from the start of its memory, as a new tensor is
 };
 
 StoredForm stored_form(const Tensor& tensor, Strides allowed);

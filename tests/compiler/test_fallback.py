@@ -27,6 +27,28 @@ def test_types_that_only_aten_knows(tmp_path):
     harness.check(rotate, tmp_path, X)
 
 
+def test_a_clone_reaches_aten_as_memory_of_its_own(tmp_path):
+    def function(x):
+        pairs = torch.view_as_complex(x.flatten()[1:7].clone().view(3, 2))
+        return x[2].clone().as_strided((2,), (1,), 0) + 0, pairs.abs()
+
+    harness.check(function, tmp_path, X)
+
+
+def test_a_rule_that_declines_leaves_no_check_behind(tmp_path):
+    def function(x):
+        return x.view(torch.uint8), (x + 1).view(torch.int64)
+
+    harness.check(function, tmp_path, X)
+    harness.compile_model(function, tmp_path, [X], dynamic_shapes=[{0: Dim.AUTO}]).check(X[1:])
+
+
+def test_the_simulator_refuses_integer_products(tmp_path):
+    compiled = harness.compile_model(lambda x: torch.einsum("ij,kj", x, x), tmp_path, [X.long()])
+    with pytest.raises(stoker.Error, match="CUDA has no such operator for int64"):
+        compiled.load()
+
+
 def test_sizes_that_depend_on_data(tmp_path):
     def function(x):
         count = (x[0] > 0).sum().item()

@@ -63,6 +63,19 @@ def test_views_around_library_calls_cost_nothing(tmp_path):
     assert (report["launches"], report["library_calls"]) == (0, 3)
 
 
+@pytest.mark.parametrize(
+    ("view", "copies"),
+    [(lambda x: x[..., 4:], 0), (lambda x: x[..., 1:9], 1), (lambda x: x.mT, 1)],
+    ids=["aligned", "misaligned", "transposed"],
+)
+def test_attention_gets_the_aligned_rows_that_a_gpu_needs(tmp_path, view, copies):
+    def attention(x):
+        q = view(x).contiguous()
+        return F.scaled_dot_product_attention(q, q, q) @ x[0, 0, 0, :8]
+
+    assert harness.check(attention, tmp_path, torch.randn(2, 2, 8, 12))["launches"] == copies
+
+
 def test_a_value_that_another_thread_holds_is_not_fused(tmp_path):
     def function(x):
         weights = x.softmax(1)

@@ -83,6 +83,14 @@ def test_hot_shapes_add_variants_and_change_no_answer(tmp_path):
         compiled.load()(noise(65, 3, 4, 4))
 
 
+def test_a_variant_that_could_never_run_is_refused(tmp_path):
+    archives = [
+        harness.export(f, tmp_path / f.__name__, [noise(3)])[1] for f in (torch.sin, torch.cos)
+    ]
+    with pytest.raises(harness.CompileError, match="could never run"):
+        harness.compile_archives(archives, tmp_path / "model.stk")
+
+
 def test_derived_sizes(tmp_path):
     class Strided(torch.nn.Module):
         def __init__(self):

@@ -1,5 +1,6 @@
 """Real Bazel workspaces outside the checkout, a real server, and the installed `stoker`."""
 
+import itertools
 import json
 import os
 import re
@@ -89,3 +90,26 @@ def stoker_json():
         return json.loads(result.stdout)
 
     return run
+
+
+@pytest.fixture
+def check_machine_code(stoker_json, tmp_path):
+    """No kernel of an encoder spills, and those that move its activations do so 128 bits at a time."""
+
+    def check(bundle):
+        report = stoker_json("inspect", bundle, "--extract", tmp_path)
+        heavy = {"aten.layer_norm.default", "aten.gelu.default", "aten.linalg_vector_norm.default"}
+        assert heavy <= {name for kernel in report["kernels"] for name in kernel["operators"]}
+        for kernel, architecture in itertools.product(report["kernels"], report["architectures"]):
+            cubin = tmp_path / f"{kernel['name']}.{architecture}.cubin"
+            usage = subprocess.check_output(["cuobjdump", "-res-usage", cubin], text=True)
+            assert re.search(r"STACK:0 SHARED:\d+ LOCAL:0", usage)
+            if not heavy & set(kernel["operators"]):
+                continue
+            sass = subprocess.check_output(["cuobjdump", "-sass", cubin], text=True)
+            assert f"code for {architecture}" in sass
+            assert "LDG.E.128" in sass
+            assert set(re.findall(r"ST[GL]\S*", sass)) == {"STG.E.128"}
+            assert "SHFL.BFLY" in sass or kernel["operators"] == ["aten.gelu.default"]
+
+    return check

@@ -18,7 +18,7 @@ from stoker_capture import Declaration, capture, eager, samples
 
 DECLARATION = Declaration.parse(
     {"input_ids": "i64[batch, seq]", "attention_mask": "i64[batch, seq]"},
-    {"batch": "2..64", "seq": "2..512"},
+    {"batch": "1..64", "seq": "1..512"},
 )
 
 
@@ -35,28 +35,8 @@ def encoder(tmp_path_factory):
     return harness.Compiled(module, bundle, report)
 
 
-def inputs_for(encoder, length):
-    return samples.sample_inputs(encoder.module, DECLARATION, {"batch": 3, "seq": length})
-
-
-def test_the_sass_has_wide_accesses_and_no_spills(encoder, tmp_path):
-    listing = harness.run_stoker("inspect", encoder.bundle, "--json", "--extract", tmp_path).stdout
-    heavy = {"aten.layer_norm.default", "aten.gelu.default", "aten.linalg_vector_norm.default"}
-    seen = set()
-    for kernel in json.loads(listing)["kernels"]:
-        for architecture in "sm_80", "sm_90":
-            cubin = tmp_path / f"{kernel['name']}.{architecture}.cubin"
-            sass = subprocess.check_output(["cuobjdump", "-sass", "-res-usage", cubin], text=True)
-            assert f"code for {architecture}" in sass
-            assert re.search(r"STACK:0 SHARED:\d+ LOCAL:0", sass)
-            assert not re.search(r"\b(LDL|STL)\b", sass)
-            if heavy & set(kernel["operators"]):
-                seen |= heavy & set(kernel["operators"])
-                assert "LDG.E.128" in sass
-                assert set(re.findall(r"STG\.E\S*", sass)) == {"STG.E.128"}
-            if "aten.layer_norm.default" in kernel["operators"]:
-                assert "SHFL.BFLY" in sass
-    assert seen == heavy
+def test_the_sass_has_wide_accesses_and_no_spills(encoder, check_machine_code):
+    check_machine_code(encoder.bundle)
 
 
 def zstd(data, *flags):
@@ -88,8 +68,8 @@ def with_blob_replaced(bundle, old, new):
 
 def test_corrupting_any_one_kernel_fails_the_comparison(encoder, tmp_path):
     def check(compiled):
-        for length in 7, 16:  # the general kernels, then those that need a multiple of 4 or 16
-            compiled.check(**inputs_for(encoder, length))
+        for sizes in samples.sample_sizes(DECLARATION):  # those of `stoker_model_test`
+            compiled.check(**samples.sample_inputs(encoder.module, DECLARATION, sizes))
 
     check(encoder)
     listing = harness.run_stoker("inspect", encoder.bundle, "--json", "--source").stdout
@@ -125,13 +105,13 @@ def run(encoder, folder, inputs, status, bundle=None):
 def test_a_shape_outside_the_guards_exits_3(encoder, tmp_path):
     inputs = {name: torch.ones(2, 600, dtype=torch.int64) for name in DECLARATION.inputs}
     message = run(encoder, tmp_path, inputs, status=3)
-    assert "has 600 in dimension 1 (seq), but this model was built for 2..512." in message
+    assert "has 600 in dimension 1 (seq), but this model was built for 1..512." in message
     assert 'Widen dims["seq"] in //:encoder and rebuild.' in message
 
 
 def test_a_truncated_or_foreign_bundle_leaves_no_output(encoder, tmp_path):
     (tmp_path / "cut.stk").write_bytes(encoder.bundle.read_bytes()[:-100])
-    inputs = inputs_for(encoder, 5)
+    inputs = samples.sample_inputs(encoder.module, DECLARATION, {"batch": 3, "seq": 5})
     assert "cut short" in run(encoder, tmp_path, inputs, 1, tmp_path / "cut.stk")
     archive = encoder.bundle.with_name("0.pt2")
     assert "is not a Stoker bundle" in run(encoder, tmp_path, inputs, 1, archive)

@@ -63,6 +63,10 @@ def test_the_same_bundle_matches_eager_with_random_weights(
     assert_matches_eager(module, inputs, outputs)
 
 
+def test_the_sass_has_wide_accesses_and_no_spills(workspace, check_machine_code):
+    check_machine_code(workspace.built / "minilm.stk")
+
+
 def test_the_search_example_finds_the_sentence_about_bread(workspace):
     output = subprocess.check_output([sys.executable, workspace.path / "search.py"], text=True)
     assert "A loaf stays fresh" in output.splitlines()[1]

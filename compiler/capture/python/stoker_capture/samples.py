@@ -23,9 +23,12 @@ def sample_sizes(declaration: Declaration) -> list[Sizes]:
         name: values[min(2 + 4 * index, len(values) - 1)]
         for index, (name, values) in enumerate(dims.items())
     }
-    samples: list[Sizes] = [small, {name: values[0] for name, values in dims.items()}]
+    least = {name: values[0] for name, values in dims.items()}
+    samples: list[Sizes] = [small, least]
     for name, values in dims.items():
-        samples += [{**small, name: size} for size in (values[0], values[:_LARGEST_SIZE][-1])]
+        largest = values[:_LARGEST_SIZE][-1]
+        # A variant for size 1 has vector kernels of its own, which need a large size beside it.
+        samples += [{**small, name: values[0]}, {**small, name: largest}, {**least, name: largest}]
     return [sizes for index, sizes in enumerate(samples) if sizes not in samples[:index]]
 
 
