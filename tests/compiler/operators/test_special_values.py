@@ -79,7 +79,8 @@ def mismatches(name, call, tensors, got):
     good = got == expected
     exact = expected
     if expected.is_floating_point():
-        exact = call(*eager.widen(tensors)).double()
+        # Gaps keep eager off its vector loops, whose fmod gives NaN for a huge quotient.
+        exact = call(*(torch.stack([x, x], -1)[..., 0] for x in eager.widen(tensors))).double()
         error, eager_error = ((x.double() - exact).abs() for x in (got, expected))
         # A result may cancel against terms as large as 1, or as its input if that is smaller.
         scale = exact.abs().maximum(tensors[0].double().abs().clamp(max=1))
@@ -111,7 +112,8 @@ def check(calls, tensors, folder):
 WITH_OPTIONS = {
     "gelu tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "softplus": lambda x: functional.softplus(x, 2, 5),
-    "threshold": lambda x: functional.threshold(x, 1e-3, 9),
+    # A limit that half types hold, since CUDA rounds it to them and the CPU does not.
+    "threshold": lambda x: functional.threshold(x, 0.5, 9),
     "logit": lambda x: x.logit(0.01),
     "round": lambda x: x.float().round(decimals=1),
     "nan_to_num": lambda x: x.nan_to_num(1, 2, 3),
