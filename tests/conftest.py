@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps the tests away from the developer's server, and from their store unless they name it."""
+    """Keeps the tests off the developer's server, and off their store unless they name it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("STOKER_CACHE_URL", raising=False)
         if "STOKER_CACHE_DIR" not in os.environ:

@@ -7,11 +7,12 @@ import types
 from dataclasses import dataclass
 from pathlib import Path
 
-import stoker
 import torch
+from torch.utils import _pytree as pytree
+
+import stoker
 from stoker_capture import eager
 from stoker_capture.calling import uncompiled_branches
-from torch.utils import _pytree as pytree
 
 
 class CompileError(Exception):

@@ -208,7 +208,9 @@ void OperatorCall::require_declared_writes() const {
   if (resolved_->undeclared_write.empty()) return;
   throw Error(fmt::format(
       "the operator writes its argument \"{}\", but the model was compiled as if it did not.\n"
-      "Export it again with the operator library that runs it.",
+      "Call it without `out=` or, if it is a custom operator, capture it with `stoker_model`, "
+      "which "
+      "records what it writes.",
       resolved_->undeclared_write));
 }
 

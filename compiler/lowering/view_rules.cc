@@ -119,6 +119,10 @@ IndexMap reversed(Operation& op) {
 }
 
 IndexMap movedim(Operation& op) {
+  if (op.input().rank() == 0) {
+    op.ignore({1, 2});
+    return same(op);
+  }
   const std::vector<int> sources = dims_of(op, 1);
   const std::vector<int> destinations = dims_of(op, 2);
   decline_unless(sources.size() == destinations.size());

@@ -2,10 +2,11 @@
 
 import harness
 import pytest
-import stoker
 import torch
 from torch.export import Dim
 from torch.nn import functional as F
+
+import stoker
 
 X = torch.randn(5, 6, generator=torch.Generator().manual_seed(0))
 

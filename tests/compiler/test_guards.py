@@ -4,11 +4,12 @@ import json
 
 import harness
 import pytest
-import stoker
 import torch
-from stoker_capture import Declaration, capture
 from torch.export import Dim
 from torch.nn import functional as F
+
+import stoker
+from stoker_capture import Declaration, capture
 
 
 def noise(*shape):

@@ -2,9 +2,10 @@
 
 import harness
 import pytest
-import stoker
 import torch
 from torch.export import Dim
+
+import stoker
 
 
 def matrix(rows=4, columns=4):
@@ -51,6 +52,11 @@ def reshape_copies_only_sometimes(x):
     return y
 
 
+def views_a_scalar(x):
+    x[1, 1].movedim(0, -1).zero_()
+    return x + 1
+
+
 def falls_back_in_place(x):
     y = x.clone()
     y[1:].cumsum_(1)
@@ -67,6 +73,7 @@ def falls_back_in_place(x):
         swaps_its_inputs,
         keeps_an_intermediate_version,
         reshape_copies_only_sometimes,
+        views_a_scalar,
         falls_back_in_place,
     ],
 )
@@ -153,6 +160,16 @@ def test_what_cannot_be_followed_is_refused_with_its_line(tmp_path, function):
     with pytest.raises(harness.CompileError, match=r"(?s)test_mutation\.py:\d+.*clone"):
         harness.compile_model(function, tmp_path, [matrix()])
     assert not (tmp_path / "model.stk").exists()
+
+
+def test_a_write_that_the_compiler_does_not_know_is_refused_at_load(tmp_path):
+    def function(x):
+        values, positions = torch.empty(4, 4), torch.empty(4, 4, dtype=torch.int64)
+        torch.sort(x, out=(values, positions))
+        return values + positions
+
+    with pytest.raises(stoker.Error, match=r"(?s)test_mutation\.py:\d+.*without `out=`"):
+        harness.compile_model(function, tmp_path, [matrix()]).load()
 
 
 def test_state_that_overlaps_other_state_is_refused(tmp_path):

@@ -4,10 +4,11 @@ from math import inf, nan
 
 import harness
 import pytest
-import stoker
 import torch
 from torch.export import Dim
 from torch.nn import functional as F
+
+import stoker
 
 
 def noise(*shape, dtype=torch.float32):

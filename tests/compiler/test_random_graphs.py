@@ -7,9 +7,10 @@ import os
 
 import harness
 import pytest
-import stoker
 import torch
 from random_graphs import RandomGraph
+
+import stoker
 
 FIRST, END = map(int, os.environ.get("STOKER_RANDOM_GRAPHS", "0:120").split(":"))
 # A test takes this many seeds. All but the first have fixed sizes and share one bundle, which

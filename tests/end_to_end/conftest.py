@@ -94,7 +94,7 @@ def stoker_json():
 
 @pytest.fixture
 def check_machine_code(stoker_json, tmp_path):
-    """No kernel of an encoder spills, and those that move its activations do so 128 bits at a time."""
+    """No kernel of an encoder spills, and its activations move 128 bits at a time."""
 
     def check(bundle):
         report = stoker_json("inspect", bundle, "--extract", tmp_path)

@@ -14,6 +14,7 @@ import harness
 import pytest
 import torch
 from safetensors.torch import save_file
+
 from stoker_capture import Declaration, capture, eager, samples
 
 DECLARATION = Declaration.parse(
