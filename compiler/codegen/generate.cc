@@ -37,9 +37,9 @@ std::optional<Candidate> assume_whole_vectors(LoopNest nest, Ranges sizes,
   replace(nest.rows);
   replace(nest.columns);
   nest.for_each_expr(replace);
-  return Candidate{
-      schedule(std::move(nest), sizes), equal(mod(size, width), 0),
-      [=](const Expr& expr) { return expr.substitute(count, floor_div(size, width)); }};
+  // The runtime evaluates these sizes even where the guard fails, and some divide by `count`.
+  return Candidate{schedule(std::move(nest), sizes), equal(mod(size, width), 0),
+                   [=](const Expr& expr) { return expr.substitute(count, ceil_div(size, width)); }};
 }
 
 // Tries each factor of the extent that the vectors run along. Among equals the last wins, since

@@ -105,3 +105,14 @@ def test_each_length_gets_the_vector_kernel_or_the_general_one(tmp_path, along):
     for shape in (1, 1), (2, 4), (3, 127), (80, 128), (5, 699), (2, 700):
         results = compiled.check(torch.randn(shape, generator=torch.Generator().manual_seed(0)))
         assert all(result.is_contiguous() for result in results)
+
+
+def test_a_kernel_whose_guard_fails_does_no_harm(tmp_path):
+    def function(x):
+        pairs = x.unflatten(0, (-1, 2))  # export writes that 2 as n // (n // 2)
+        pairs[..., ::2].add_(1)
+        return pairs.abs()
+
+    x = torch.ones(2, 4, 6)
+    sizes = [dict.fromkeys(range(3), Dim.AUTO)]
+    harness.compile_model(function, tmp_path, [x], dynamic_shapes=sizes).check(x)

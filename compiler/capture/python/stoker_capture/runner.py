@@ -40,4 +40,5 @@ def operator_libraries(bundle: Path | str, stoker: Path | str = "stoker") -> lis
     operators = (operator for v in report["variants"] for operator in v["fallback_ops"])
     if all(operator.startswith("aten.") for operator in operators):
         return []
-    return sorted(torch.ops.loaded_libraries)
+    # `stoker.load` brings the runtime in the same way, and the runner has its own.
+    return sorted(path for path in torch.ops.loaded_libraries if Path(path).name != "libstoker.so")
