@@ -1,6 +1,7 @@
 """Runs a bundle through the `stoker` command."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -34,11 +35,20 @@ def run_bundle(
 
 
 def operator_libraries(bundle: Path | str, stoker: Path | str = "stoker") -> list[str]:
-    """What this process gave `torch.ops.load_library`, if the bundle has custom operators."""
+    """The libraries that this process has loaded, and that name a custom operator of the bundle.
+
+    The others are left out because some, like torchvision's image library, only load in Python.
+    """
     command = [str(stoker), "inspect", str(bundle), "--json"]
     report = json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
-    operators = (operator for v in report["variants"] for operator in v["fallback_ops"])
-    if all(operator.startswith("aten.") for operator in operators):
-        return []
-    # `stoker.load` brings the runtime in the same way, and the runner has its own.
-    return sorted(path for path in torch.ops.loaded_libraries if Path(path).name != "libstoker.so")
+    operators = {operator for v in report["variants"] for operator in v["fallback_ops"]}
+    custom = [name.encode().split(b".")[:2] for name in operators if not name.startswith("aten.")]
+
+    def registers_one(path: str) -> bool:
+        contents = Path(path).read_bytes()
+        return any(
+            namespace in contents and re.search(re.escape(name) + rb"[(.\0]", contents)
+            for namespace, name in custom
+        )
+
+    return sorted(filter(registers_one, torch.ops.loaded_libraries)) if custom else []

@@ -1,6 +1,7 @@
 """The Python steps of `stoker_model` and `stoker_model_test`, with the compiler between them."""
 
 import collections
+import importlib
 import json
 import re
 import subprocess
@@ -146,6 +147,7 @@ def test_a_custom_operator_comes_from_the_library_that_was_loaded(build_and_test
     command += [f"-I{prefix}/include", "-", f"-L{prefix}/lib", "-ltorch_cpu"]
     subprocess.run([*command, "-o", library], input=LIBRARY, text=True, check=True)
     torch.ops.load_library(library)
+    importlib.import_module("torchvision")  # It loads a library that needs Python.
     torch.library.register_fake("actions_test::twice", torch.empty_like)
     build_and_test("Custom", {"x": "f32[n]"}, {"n": "1..8"}, [{"n": 4}])
 
