@@ -14,6 +14,7 @@ dependencies:
   - cuda-nvdisasm=13.0.85
   - cuda-nvrtc-dev=13.0.88
   # C++ libraries
+  - benchmark=1.9.5
   - cli11=2.7.2
   - fmt=12.1.0
   - gmock=1.17.0
@@ -25,6 +26,7 @@ dependencies:
   - libzip=1.12.1
   - nlohmann_json=3.12.0
   - openssl=3.6.5
+  - prometheus-cpp=1.3.0
   - spdlog=1.17.0
   - zstd=1.5.7
   # PyTorch and models
@@ -39,4 +41,5 @@ dependencies:
   - clang-tools=22.1.0
   - mypy=1.20.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - ruff=0.16.9

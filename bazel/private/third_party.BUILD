@@ -5,6 +5,11 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
+    name = "benchmark",
+    linkopts = ["-lbenchmark"],
+)
+
+cc_library(
     name = "boost",
     linkopts = ["-pthread"],
 )
@@ -54,6 +59,11 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "hiredis",
+    linkopts = ["-lhiredis"],
+)
+
 cc_library(name = "json")
 
 cc_library(
@@ -66,6 +76,11 @@ cc_library(
     name = "locations",
     hdrs = ["include/stoker_deps/locations.h"],
     includes = ["include"],
+)
+
+cc_library(
+    name = "prometheus",
+    linkopts = ["-lprometheus-cpp-core"],
 )
 
 cc_library(
@@ -82,6 +97,12 @@ cc_library(
 cc_library(
     name = "sqlite",
     linkopts = ["-lsqlite3"],
+)
+
+cc_library(
+    name = "tls",
+    linkopts = ["-lssl"],
+    deps = [":crypto"],
 )
 
 # libtorch registers its operators as it loads, so it must stay even if no symbol refers to it.
