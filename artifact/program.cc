@@ -108,6 +108,8 @@ void for_each_expr(Program& program, const std::function<void(Expr&)>& visit) {
         for (NamedArgument& named : call.arguments) for_each_expr(named.value, visit);
       },
       [&](Launch& launch) {
+        visit(launch.bytes_moved);
+        visit(launch.least_bytes);
         for (KernelChoice& choice : launch.choices) {
           visit(choice.guard);
           visit(choice.blocks);

@@ -182,6 +182,9 @@ struct KernelChoice {
 struct Launch {
   std::vector<KernelChoice> choices;
   std::vector<NodeId> nodes;  // what was fused into it
+  // For reports: what the kernel loads and stores, and the same if it met each element once.
+  Expr bytes_moved;
+  Expr least_bytes;
 
   bool operator==(const Launch&) const = default;
 };
@@ -215,6 +218,9 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Argument> outputs;  // flattened
+  // In a plan: the first steps depend on no input, state or symbol, and later steps only read what
+  // they make. A runtime that owns its weights runs them once, at load.
+  int setup_steps = 0;
 
   bool operator==(const Program&) const = default;
 };

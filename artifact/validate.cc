@@ -159,6 +159,9 @@ class Validator {
   }
 
   void check(const Program& program, size_t parameter_count) const {
+    require(
+        program.setup_steps >= 0 && std::cmp_less_equal(program.setup_steps, program.steps.size()),
+        "a setup step does not exist");
     require(std::cmp_equal(program.parameter_count, parameter_count) &&
                 parameter_count <= program.buffers.size(),
             "a program has the wrong number of parameters");
