@@ -89,7 +89,8 @@ ExitStatus dispatch(int argc, char** argv) {
   add_inspect(app, inspect_arguments);
   add_serve(app, serve_arguments);
   for (const auto& [name, summary] : {std::pair("run", "Run a model once, from files to a file"),
-                                      std::pair("verify", "Compare a model with eager PyTorch")}) {
+                                      std::pair("verify", "Compare a model with eager PyTorch"),
+                                      std::pair("bench", "Time a model beside eager PyTorch")}) {
     if (argc > 1 && argv[1] == std::string_view(name)) hand_over_to_runner(argv);
     app.add_subcommand(name, summary);
   }
