@@ -1,4 +1,4 @@
-"""Times `stoker compile` of all-MiniLM-L6-v2, cold and from a server, beside AOTInductor.
+"""Times `stoker compile` of a model, cold and from a server, beside AOTInductor.
 
 AOTInductor builds the same .pt2 for the CPU, the only target that it has without a GPU. Stoker
 builds CUDA kernels. So this compares the wait for a deployable model, not equal work.
@@ -18,6 +18,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
+from workloads import MODELS, Workload
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -31,14 +32,14 @@ print(time.perf_counter() - start)
 """
 
 
-def export(example: str, path: Path) -> None:
-    if example == "minilm":
+def workload(name: str) -> Workload:
+    if name in MODELS:
+        return MODELS[name](batch=3)
+    if name == "minilm":
         subprocess.run([sys.executable, EXAMPLES / "minilm/download.py"], check=True)
-    module = runpy.run_path(str(EXAMPLES / example / f"{example}.py"))["create"]().eval()
-    axes = {0: torch.export.Dim("batch", max=64), 1: torch.export.Dim("seq", max=512)}
-    inputs = tuple(torch.ones(3, 128, dtype=torch.long) for _ in range(2))
-    with torch.no_grad():
-        torch.export.save(torch.export.export(module, inputs, dynamic_shapes=[axes, axes]), path)
+    module = runpy.run_path(str(EXAMPLES / name / f"{name}.py"))["create"]().eval()
+    args = tuple(torch.ones(3, 128, dtype=torch.long) for _ in range(2))
+    return Workload(module, args, ({0: "batch", 1: "tokens"},) * 2)
 
 
 @contextlib.contextmanager
@@ -85,7 +86,7 @@ def row(name: str, seconds: Sequence[float], peer: Sequence[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=["minilm", "encoder"], default="minilm")
+    parser.add_argument("--model", choices=["minilm", "encoder", *MODELS], default="minilm")
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--peer-runs", type=int, default=3)
@@ -93,7 +94,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as directory:
         model, arch, runs = Path(directory, "model.pt2"), arguments.arch, range(arguments.runs)
-        export(arguments.model, model)
+        torch.export.save(workload(arguments.model).export(dynamic=True), model)
         with server(Path(directory, "server")) as url:
             time_stoker(model, arch, url, hit=False)  # Fills the server and the page cache.
             cold = [time_stoker(model, arch, None, hit=False) for _ in runs]
