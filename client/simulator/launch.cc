@@ -39,6 +39,8 @@ void Launch::run(const std::shared_ptr<StreamState>& stream) {
   const DefaultFloatingPoint floating_point;
   running_ = this;
   stoker_sim_position = {.block_size = block_size_, .grid_size = grid_size_};
+  const std::optional<std::string> log = traffic_log();
+  if (log) traffic_.emplace();
   try {
     for (uint64_t step = 0; step < block_count_; ++step) {
       stoker_sim_position.block = block_at(step);
@@ -51,6 +53,7 @@ void Launch::run(const std::shared_ptr<StreamState>& stream) {
          to_string(coordinates(scheduler_.now().thread, block_size_)), fault.what());
   }
   memory_.commit(stream);
+  if (log && traffic_) traffic_->append_to(*log, kernel_.name());
 }
 
 StokerSimDim3 Launch::block_at(uint64_t step) const {
@@ -61,7 +64,8 @@ std::string Launch::describe(const void* address) const {
   return scheduler_.is_on_stack(address) ? "a local variable" : memory_.describe(address);
 }
 
-void Launch::check_off_stack(const void* address, size_t size, Access access) {
+void Launch::check_off_stack(const void* address, size_t size, Access access,
+                             const void* instruction) {
   Region* region = memory_.find(address, size);
   if (region == nullptr) [[unlikely]] {
     check_stray(address, size, access);
@@ -69,6 +73,9 @@ void Launch::check_off_stack(const void* address, size_t size, Access access) {
   }
   const size_t offset = static_cast<const std::byte*>(address) - region->begin;
   region->accesses |= access;
+  if (traffic_) [[unlikely]] {
+    traffic_->record(instruction, *region, address, size, access, scheduler_.now());
+  }
 
   if (region->writable) {
     if (const auto race = region->races.record(offset, size, access, scheduler_.now())) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "client/simulator/block_scheduler.h"
 #include "client/simulator/host_kernel.h"
 #include "client/simulator/launch_memory.h"
+#include "client/simulator/traffic_counter.h"
 
 namespace stoker::client::simulator {
 
@@ -28,12 +30,14 @@ class Launch {
   BlockScheduler& scheduler() { return scheduler_; }
   std::string describe(const void* address) const;
 
+  // Once this is inlined into a hook, the return address names one load or store of the kernel.
   [[gnu::always_inline]] void check(const void* address, size_t size, Access access) {
-    if (!scheduler_.is_on_stack(address)) check_off_stack(address, size, access);
+    if (scheduler_.is_on_stack(address)) return;
+    check_off_stack(address, size, access, __builtin_return_address(0));
   }
 
  private:
-  void check_off_stack(const void* address, size_t size, Access access);
+  void check_off_stack(const void* address, size_t size, Access access, const void* instruction);
   void check_stray(const void* address, size_t size, Access access) const;
   [[noreturn]] void report(const Race& race, const Region& region, const void* address,
                            Access access) const;
@@ -48,6 +52,7 @@ class Launch {
   Order order_;
   LaunchMemory memory_;
   BlockScheduler scheduler_;
+  std::optional<TrafficCounter> traffic_;
   std::vector<uint64_t> first_phases_;  // Of each block so far, to name the other side of a race.
 };
 

@@ -34,16 +34,20 @@ size_t distance(const Region& region, const void* address) {
 
 }  // namespace
 
-std::string Region::describe(const void* address) const {
+const Region::Name& Region::name_at(const void* address) const {
   const auto offset = static_cast<ptrdiff_t>(uintptr_t(address) - uintptr_t(begin));
-  // Of several parameters in one buffer, take the last that points at or before the address.
   const Name* best = &*std::ranges::min_element(names, {}, &Name::offset);
   for (const Name& name : names) {
     if (std::cmp_less_equal(name.offset, offset) && name.offset > best->offset) best = &name;
   }
+  return *best;
+}
+
+std::string Region::describe(const void* address) const {
+  const Name& name = name_at(address);
   return fmt::format("offset {} of {}, which has {} bytes",
-                     static_cast<ptrdiff_t>(offset - best->offset), best->text,
-                     size - best->offset);
+                     static_cast<ptrdiff_t>(uintptr_t(address) - uintptr_t(begin) - name.offset),
+                     name.text, size - name.offset);
 }
 
 LaunchMemory::LaunchMemory(const HostKernel& kernel, void** parameters, AddressSpace& addresses)

@@ -31,6 +31,8 @@ struct Region {
   Extent home;
   std::vector<Name> names;
 
+  // Of several parameters in one buffer, the last that points at or before the address.
+  const Name& name_at(const void* address) const;
   // "offset 16 of parameter 0 (out), which has 64 bytes".
   std::string describe(const void* address) const;
 };

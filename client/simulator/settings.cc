@@ -47,4 +47,6 @@ Order execution_order() {
   fail(CUDA_ERROR_INVALID_VALUE, "STOKER_SIM_ORDER is '{}'. Use forward or reverse.", text);
 }
 
+std::optional<std::string> traffic_log() { return environment_variable("STOKER_SIM_TRAFFIC"); }
+
 }  // namespace stoker::client::simulator

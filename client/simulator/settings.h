@@ -23,4 +23,7 @@ enum class Order : uint8_t { kForward, kReverse };
 // $STOKER_SIM_ORDER: the order in which blocks, and the threads of each, run.
 Order execution_order();
 
+// $STOKER_SIM_TRAFFIC: the file to which each launch appends its memory traffic.
+std::optional<std::string> traffic_log();
+
 }  // namespace stoker::client::simulator
