@@ -25,6 +25,7 @@ stoker_cc_binary(
         "//artifact:file",
         "//cli/serve",
         "//client/cache",
+        "//client/simulator:image",
         "//compiler",
         "@stoker_deps//:cli11",
         "@stoker_deps//:fmt",

@@ -4,10 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "artifact/bundle.h"
 #include "artifact/error.h"
 #include "artifact/file.h"
+#include "cli/example_shape.h"
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
 #include "cli/plan_summary.h"
@@ -22,10 +25,32 @@ void print_calls(std::string_view title, const std::map<std::string, int>& calls
   for (const auto& [op, count] : calls) fmt::print("    {} x {}\n", count, op);
 }
 
-void print_kernel(const artifact::Kernel& kernel, const KernelUse& use) {
-  fmt::print("    {}: {}, {} threads a block\n", kernel.name, counted(use.launches, "launch"),
-             use.threads);
+std::string size_text(int64_t bytes) {
+  if (bytes < 1024) return counted(bytes, "byte");
+  const int steps = (std::bit_width(static_cast<uint64_t>(bytes)) - 1) / 10;
+  return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * steps), "KMGTPE"[steps - 1]);
+}
+
+void print_traffic(std::string_view lead, std::span<const artifact::Launch* const> launches,
+                   std::span<const int64_t> sizes) {
+  if (const auto traffic = traffic_of(launches, sizes); traffic && traffic->bytes_moved > 0) {
+    fmt::print("{} {}, and the least possible is {}\n", lead, size_text(traffic->bytes_moved),
+               size_text(traffic->least_bytes));
+  }
+}
+
+void print_kernel(const artifact::Kernel& kernel, const KernelUse& use,
+                  std::span<const int64_t> sizes) {
+  fmt::print("    {}: {}, {} threads a block\n", kernel.name,
+             counted(use.launches.size(), "launch"), use.threads);
   for (const std::string& guard : use.guards) fmt::print("      when {}\n", guard);
+  print_traffic("      moves", use.launches, sizes);
+  for (const auto& [architecture, needs] : resources_of(kernel)) {
+    fmt::print("      {}: {}, {}, {} of shared memory{}\n", architecture.name(),
+               counted(needs.registers, "register"), counted(needs.spills, "spill"),
+               counted(needs.shared_bytes, "byte"),
+               needs.stack_bytes > 0 ? fmt::format(", {} of stack", needs.stack_bytes) : "");
+  }
   size_t width = 0;
   for (const artifact::Origin& origin : use.origins) width = std::max(width, origin.op.size());
   for (const auto& [op, location] : use.origins) {
@@ -34,23 +59,46 @@ void print_kernel(const artifact::Kernel& kernel, const KernelUse& use) {
   }
 }
 
-void print_variant(const Bundle& bundle, size_t index) {
+std::string counts(const PlanSummary& summary) {
+  return fmt::format("{}, {} and {}", counted(summary.launches, "launch"),
+                     counted(total(summary.library_calls), "library call"),
+                     counted(total(summary.fallbacks), "fallback"));
+}
+
+void print_steps(const Bundle& bundle, const artifact::Variant& variant, Phase phase,
+                 std::span<const int64_t> sizes) {
+  const PlanSummary summary = summarize(variant, phase);
+  const std::string when = phase == Phase::kSetup ? ", once at load" : "";
+  if (!summary.kernel_launches.empty()) fmt::print("\n  Kernels{}\n", when);
+  const std::vector<KernelUse> uses = kernel_uses(bundle, variant, phase);
+  for (size_t number = 0; number < uses.size(); ++number) {
+    if (!uses[number].launches.empty()) print_kernel(bundle.kernels[number], uses[number], sizes);
+  }
+  print_calls("Library calls" + when, summary.library_calls);
+  print_calls("Fallbacks" + when, summary.fallbacks);
+}
+
+void print_variant(const Bundle& bundle, size_t index, const compiler::HotShape& asked) {
   const artifact::Variant& variant = bundle.variants[index];
-  const PlanSummary summary = summarize(variant);
   fmt::print("\nVariant {} of {}{}, graph {:.16}\n", index + 1, bundle.variants.size(),
              variant.specialized ? " (a hot shape)" : "", variant.graph_hash.hex());
-  fmt::print("  {} become {}, {} and {}\n", counted(variant.origins.size(), "node"),
-             counted(summary.launches, "launch"),
-             counted(total(summary.library_calls), "library call"),
-             counted(total(summary.fallbacks), "fallback"));
-  fmt::print("\n  Guards\n    {}\n", fmt::join(describe_guards(variant.signature), "\n    "));
-  if (summary.launches > 0) fmt::print("\n  Kernels\n");
-  const std::vector<KernelUse> uses = kernel_uses(bundle, variant);
-  for (size_t number = 0; number < uses.size(); ++number) {
-    if (uses[number].launches > 0) print_kernel(bundle.kernels[number], uses[number]);
+  const PlanSummary summary = summarize(variant);
+  fmt::print("  {} become {}\n", counted(variant.origins.size(), "node"), counts(summary));
+  if (variant.plan.setup_steps > 0) {
+    fmt::print("  after {}, once at load\n", counts(summarize(variant, Phase::kSetup)));
   }
-  print_calls("Library calls", summary.library_calls);
-  print_calls("Fallbacks", summary.fallbacks);
+
+  const std::vector<int64_t> sizes = example_sizes(variant.signature, asked);
+  std::string shape;
+  for (size_t id = 0; id < sizes.size(); ++id) {
+    shape += fmt::format("{}{}={}, ", id == 0 ? "at " : "", variant.signature.symbols[id].name,
+                         sizes[id]);
+  }
+  print_traffic(fmt::format("  {}a call's kernels move", shape), summary.kernel_launches, sizes);
+
+  fmt::print("\n  Guards\n    {}\n", fmt::join(describe_guards(variant.signature), "\n    "));
+  print_steps(bundle, variant, Phase::kCall, sizes);
+  print_steps(bundle, variant, Phase::kSetup, sizes);
 }
 
 // All kernels start with the same device functions, which are shown once.
@@ -64,7 +112,8 @@ void print_sources(const Bundle& bundle) {
   }
 }
 
-void print_report(const Bundle& bundle, const InspectArguments& arguments) {
+void print_report(const Bundle& bundle, const InspectArguments& arguments,
+                  const compiler::HotShape& shape) {
   fmt::print("{}{}\n", arguments.bundle.filename().string(),
              bundle.target.empty() ? "" : ", from " + bundle.target);
   fmt::print("  {} for {}{}, built with CUDA {}.{}\n", counted(bundle.kernels.size(), "kernel"),
@@ -76,7 +125,9 @@ void print_report(const Bundle& bundle, const InspectArguments& arguments) {
   const artifact::Signature& signature = general_variant(bundle).signature;
   fmt::print("  takes {}, and holds {}\n", counted(signature.weights.size(), "weight"),
              counted(signature.constants.size(), "constant"));
-  for (size_t index = 0; index < bundle.variants.size(); ++index) print_variant(bundle, index);
+  for (size_t index = 0; index < bundle.variants.size(); ++index) {
+    print_variant(bundle, index, shape);
+  }
   if (arguments.source) print_sources(bundle);
 }
 
@@ -98,11 +149,12 @@ void extract(const Bundle& bundle, const std::filesystem::path& folder) {
 
 void inspect(const InspectArguments& arguments) {
   const Bundle bundle = artifact::read_bundle(arguments.bundle);
+  const compiler::HotShape shape = parse_shape(arguments.shape, bundle);
   if (!arguments.extract.empty()) extract(bundle, arguments.extract);
   if (arguments.json) {
-    fmt::print("{}\n", json_report(bundle, arguments.source));
+    fmt::print("{}\n", json_report(bundle, shape, arguments.source));
   } else {
-    print_report(bundle, arguments);
+    print_report(bundle, arguments, shape);
   }
 }
 

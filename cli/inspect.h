@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace stoker::cli {
 
@@ -8,6 +9,7 @@ struct InspectArguments {
   std::filesystem::path bundle;
   bool source = false;
   std::filesystem::path extract;
+  std::string shape;
   bool json = false;
 };
 

@@ -9,6 +9,7 @@
 namespace stoker::cli {
 
 std::string json_report(const compiler::Compilation& compilation);
-std::string json_report(const artifact::Bundle& bundle, bool with_source);
+std::string json_report(const artifact::Bundle& bundle, const compiler::HotShape& shape,
+                        bool with_source);
 
 }  // namespace stoker::cli

@@ -4,19 +4,18 @@
 
 #include <algorithm>
 
+#include "artifact/error.h"
 #include "artifact/guards.h"
 
 namespace stoker::cli {
 
-std::vector<KernelUse> kernel_uses(const artifact::Bundle& bundle,
-                                   const artifact::Variant& variant) {
+std::vector<KernelUse> kernel_uses(const artifact::Bundle& bundle, const artifact::Variant& variant,
+                                   Phase phase) {
   std::vector<KernelUse> uses(bundle.kernels.size());
-  for_each_step(variant.plan, [&](const artifact::Step& step) {
-    const auto* launch = std::get_if<artifact::Launch>(&step);
-    if (!launch) return;
+  for (const artifact::Launch* launch : summarize(variant, phase).kernel_launches) {
     for (const artifact::KernelChoice& choice : launch->choices) {
       KernelUse& use = uses[choice.kernel];
-      ++use.launches;
+      use.launches.push_back(launch);
       use.threads = choice.threads;
       if (choice.guard != 1) use.guards.insert(describe(choice.guard, variant.signature));
       for (const artifact::NodeId node : launch->nodes) {
@@ -24,8 +23,23 @@ std::vector<KernelUse> kernel_uses(const artifact::Bundle& bundle,
         if (std::ranges::count(use.origins, origin) == 0) use.origins.push_back(origin);
       }
     }
-  });
+  }
   return uses;
+}
+
+std::map<artifact::Architecture, client::simulator::ImageKernel> resources_of(
+    const artifact::Kernel& kernel) {
+  std::map<artifact::Architecture, client::simulator::ImageKernel> resources;
+  for (const auto& [architecture, cubin] : kernel.cubins) {
+    const auto image = client::simulator::Image::parse(cubin);
+    const auto found = image.kernels.find(kernel.name);
+    if (found == image.kernels.end()) {
+      throw Error(fmt::format("the {} cubin of {} has no such kernel. Rebuild the bundle.",
+                              architecture.name(), kernel.name));
+    }
+    resources[architecture] = found->second;
+  }
+  return resources;
 }
 
 std::vector<std::string> describe_guards(const artifact::Signature& signature) {

@@ -57,6 +57,8 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
   command
       .add_option("--extract", arguments.extract, "Write the sources, cubins and PTX into a folder")
       ->type_name("DIR");
+  command.add_option("--shape", arguments.shape, "The sizes at which to count bytes")
+      ->type_name("NAME=SIZE,...");
   command.add_flag("--json", arguments.json, "Print one JSON object");
   command.footer("Example:\n  stoker inspect encoder.stk --source");
   command.callback([&] { inspect(arguments); });

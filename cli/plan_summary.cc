@@ -1,17 +1,37 @@
 #include "cli/plan_summary.h"
 
 #include <algorithm>
+#include <span>
 
 namespace stoker::cli {
 
-PlanSummary summarize(const artifact::Variant& variant) {
+namespace {
+
+// Those inside branches are included.
+void for_each_step(const artifact::Program& plan, Phase phase,
+                   const std::function<void(const artifact::Step&)>& visit) {
+  const std::span<const artifact::Step> steps = plan.steps;
+  for (const artifact::Step& step :
+       phase == Phase::kSetup ? steps.first(plan.setup_steps) : steps.subspan(plan.setup_steps)) {
+    visit(step);
+    if (const auto* branch = std::get_if<artifact::Branch>(&step)) {
+      for (const artifact::Program& arm : branch->arms) artifact::for_each_step(arm, visit);
+    }
+  }
+}
+
+}  // namespace
+
+PlanSummary summarize(const artifact::Variant& variant, Phase phase) {
   using Kind = artifact::Call::Kind;
   PlanSummary summary;
-  for_each_step(variant.plan, [&](const artifact::Step& step) {
+  for_each_step(variant.plan, phase, [&](const artifact::Step& step) {
+    const auto* launch = std::get_if<artifact::Launch>(&step);
+    if (launch) summary.kernel_launches.push_back(launch);
     const auto* call = std::get_if<artifact::Call>(&step);
     if (call && call->kind != Kind::kCopy) {
       ++(call->kind == Kind::kLibrary ? summary.library_calls : summary.fallbacks)[call->op];
-    } else if (call || std::holds_alternative<artifact::Launch>(step)) {
+    } else if (call || launch) {
       ++summary.launches;
     }
   });

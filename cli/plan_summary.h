@@ -1,20 +1,26 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "artifact/bundle.h"
 
 namespace stoker::cli {
 
-// What one call of a variant does. Both arms of a branch count.
+// Setup depends on the weights alone, and runs once, at load.
+enum class Phase : uint8_t { kSetup, kCall };
+
+// What a variant does in one phase. Both arms of a branch count.
 struct PlanSummary {
   int launches = 0;  // our kernels, and copies
+  std::vector<const artifact::Launch*> kernel_launches;
   std::map<std::string, int> library_calls;
   std::map<std::string, int> fallbacks;
 };
 
-PlanSummary summarize(const artifact::Variant& variant);
+PlanSummary summarize(const artifact::Variant& variant, Phase phase = Phase::kCall);
 int total(const std::map<std::string, int>& calls);
 
 // The first that is not for a hot shape.

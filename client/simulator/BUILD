@@ -1,4 +1,4 @@
-load("//bazel/private:cc.bzl", "stoker_cc_binary")
+load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
 load("//bazel/private:embed.bzl", "stoker_embed")
 
 stoker_embed(
@@ -10,13 +10,41 @@ stoker_embed(
     namespace = "stoker::client::simulator",
 )
 
+_IMAGE_SOURCES = [
+    "elf_file.cc",
+    "image.cc",
+]
+
+_IMAGE_HEADERS = [
+    "elf_file.h",
+    "fault.h",
+    "image.h",
+]
+
+# Reads cubins. `stoker inspect` uses it too.
+stoker_cc_library(
+    name = "image",
+    srcs = _IMAGE_SOURCES,
+    hdrs = _IMAGE_HEADERS,
+    visibility = ["//cli:__pkg__"],
+    deps = [
+        "//artifact:architecture",
+        "//artifact:error",
+        "@stoker_deps//:cuda_headers",
+        "@stoker_deps//:fmt",
+    ],
+)
+
 # Opened at run time, as libcuda.so.1 is: depend on it as data, and call it through //client/driver.
 stoker_cc_binary(
     name = "libstoker_sim.so",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = _IMAGE_SOURCES + _IMAGE_HEADERS,
+    ),
     copts = ["-fno-semantic-interposition"],
     linkopts = [
         "-Wl,-soname,libstoker_sim.so",
@@ -31,6 +59,7 @@ stoker_cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         "exports.lds",
+        ":image",
         ":prelude",
         "//artifact:architecture",
         "//artifact:digest",

@@ -15,8 +15,12 @@ namespace {
 constexpr uint8_t kSizedFormat = 0x04;
 constexpr uint8_t kMaxThreads = 0x05;      // EIATTR_MAX_THREADS
 constexpr uint8_t kArchSpecific = 0x09;    // In .nv.compat: the target has the suffix "a".
+constexpr uint8_t kStackSize = 0x12;       // EIATTR_MIN_STACK_SIZE
 constexpr uint8_t kParameterInfo = 0x17;   // EIATTR_KPARAM_INFO
+constexpr uint8_t kRegisterCount = 0x2f;   // EIATTR_REGCOUNT
 constexpr uint8_t kToolkitVersion = 0x37;  // EIATTR_CUDA_API_VERSION
+constexpr uint8_t kAnnotations = 0x55;     // EIATTR_ANNOTATIONS: pairs of a kind and an offset.
+constexpr uint32_t kSpillAnnotation = 1;
 constexpr size_t kMaxParameterBytes = 4096;
 
 struct Attribute {
@@ -51,7 +55,28 @@ void add_cubin_kernel(std::string_view name, std::string_view info, Image& image
     } else if (code == kToolkitVersion) {
       const int version = read_at<uint16_t>(value, 0);
       image.cuda_version = version / 10 * 1000 + version % 10 * 10;
+    } else if (code == kAnnotations) {
+      for (size_t at = 0; at < value.size(); at += 8) {
+        if (read_at<uint32_t>(value, at) == kSpillAnnotation) ++kernel.spills;
+      }
     }
+  }
+}
+
+// The file's own records name a kernel by the number of its symbol.
+void add_resources(const ElfFile& file, Image& image) {
+  const std::vector<ElfFile::Symbol> symbols = file.symbols();
+  for (const auto& [code, value] : attributes_of(file.section(".nv.info"))) {
+    if (code != kRegisterCount && code != kStackSize) continue;
+    const size_t symbol = read_at<uint32_t>(value, 0);
+    const auto found = image.kernels.find(symbol < symbols.size() ? symbols[symbol].name : "");
+    if (found == image.kernels.end()) continue;
+    ImageKernel& kernel = found->second;
+    (code == kRegisterCount ? kernel.registers : kernel.stack_bytes) = read_at<uint32_t>(value, 4);
+  }
+  for (auto& [name, kernel] : image.kernels) {
+    const Elf64_Shdr* shared = file.find_section(".nv.shared." + name);
+    if (shared != nullptr) kernel.shared_bytes = shared->sh_size;
   }
 }
 
@@ -72,6 +97,7 @@ Image parse_cubin(std::string_view bytes) {
     const std::string_view info = file.section(".nv.info." + std::string(symbol.name));
     if (!info.empty()) add_cubin_kernel(symbol.name, info, image);
   }
+  add_resources(file, image);
   return image;
 }
 

@@ -21,6 +21,12 @@ struct ImageKernel {
 
   std::vector<Parameter> parameters;
   size_t max_threads = kMaxThreadsPerBlock;  // From __launch_bounds__.
+
+  // PTX has none of these yet.
+  size_t registers = 0;
+  size_t spills = 0;        // Instructions that save or restore a register.
+  size_t stack_bytes = 0;   // For spills, and for arrays that registers cannot hold.
+  size_t shared_bytes = 0;  // From sm_90 on, this includes 1 KiB that CUDA reserves.
 };
 
 // The metadata of a cubin or of PTX text. The simulator never runs their instructions.
