@@ -158,7 +158,9 @@ class ModelReader {
       } else {
         if (argument.contains("as_sym_int") && !name_in(argument).empty()) {
           const Json& sizes = module_.at("graph").at("sym_int_values");
-          bind_from_input(reader_.read_size(sizes.at(name_in(argument))), input.name);
+          const Expr size = reader_.read_size(sizes.at(name_in(argument)));
+          const bool declared = notes_.contains(Json::json_pointer("/dims") / input.name);
+          bind_from_input(size, declared ? size_name(input.name, 0, size) : input.name);
         }
         input.expected = reader_.read_argument(argument);
       }
