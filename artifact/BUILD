@@ -66,10 +66,20 @@ stoker_cc_library(
 )
 
 stoker_cc_library(
+    name = "expr_floats",
+    hdrs = [
+        "expr_floats.h",
+        "expr_number.h",
+    ],
+)
+
+stoker_cc_library(
     name = "program",
     srcs = [
         "dtype.cc",
         "expr.cc",
+        "expr_floats.cc",
+        "expr_number.cc",
         "expr_operators.cc",
         "expr_parser.cc",
         "expr_printer.cc",
@@ -82,6 +92,7 @@ stoker_cc_library(
         "program.h",
         "signature.h",
     ],
+    implementation_deps = [":expr_floats"],
     deps = [
         ":error",
         ":overloaded",

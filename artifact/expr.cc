@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "artifact/error.h"
+#include "artifact/expr_floats.h"
 
 namespace stoker::artifact {
 namespace {
@@ -56,9 +57,9 @@ __int128 evaluate_wide(const Expr& expr, std::span<const int64_t> values);
 
 int64_t evaluate_atom(const Atom& atom, std::span<const int64_t> values) {
   if (atom.op == Expr::Op::kSymbol) return values[atom.symbol];
-  if (atom.operands.size() == 2) {
-    return Expr::fold(atom.op, atom.operands[0].evaluate(values),
-                      atom.operands[1].evaluate(values));
+  if (atom.operands.size() == 2 || is_float_arithmetic(atom.op)) {
+    return Expr::fold(atom.op, atom.operands.front().evaluate(values),
+                      atom.operands.size() == 2 ? atom.operands.back().evaluate(values) : 0);
   }
   // A comparison is kept as a difference, which leaves 64 bits in "n <= 2**63 - 1" for n < 0.
   const __int128 difference = evaluate_wide(atom.operands[0], values);

@@ -5,6 +5,7 @@
 
 #include "artifact/error.h"
 #include "artifact/expr.h"
+#include "artifact/expr_floats.h"
 
 namespace stoker::artifact {
 namespace {
@@ -103,7 +104,9 @@ Expr make_zero_test(Op op, const Expr& a) {
 // 1 for any number but 0.
 Expr truth_of(const Expr& value) {
   const Expr::Atom* test = value.as_atom();
-  return test && test->op >= Op::kIsZero ? value : Expr::apply(Op::kIsNonZero, {value});
+  return test && test->op >= Op::kIsZero && !is_float_arithmetic(test->op)
+             ? value
+             : Expr::apply(Op::kIsNonZero, {value});
 }
 
 Expr make_logic(Op op, const Expr& a, const Expr& b) {
@@ -139,10 +142,9 @@ int64_t Expr::fold(Op op, int64_t a, int64_t b) {
       return a != 0 && b != 0;
     case Op::kOr:
       return a != 0 || b != 0;
-    case Op::kSymbol:
-      break;
+    default:
+      return fold_floats(op, a, b);
   }
-  throw InternalError("a symbol was folded");
 }
 
 Expr Expr::apply(Op op, std::vector<Expr> operands) {
@@ -165,10 +167,13 @@ Expr Expr::apply(Op op, std::vector<Expr> operands) {
     case Op::kAnd:
     case Op::kOr:
       return make_logic(op, a, b);
-    case Op::kSymbol:
-      break;
+    case fop::kFloatAdd:
+    case fop::kFloatMultiply:
+      return atom(op, {std::min(a, b), std::max(a, b)});
+    default:
+      ensure(is_float_arithmetic(op), "a symbol was applied");
+      return atom(op, std::move(operands));
   }
-  throw InternalError("a symbol was applied");
 }
 
 Expr negation(const Expr& condition) {

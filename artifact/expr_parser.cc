@@ -1,10 +1,10 @@
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "artifact/error.h"
+#include "artifact/expr_number.h"
 #include "artifact/expr_text.h"
 
 namespace stoker::artifact {
@@ -14,68 +14,19 @@ constexpr size_t kMaxLength = 64 << 10;
 constexpr int kMaxNesting = 500;
 // Each operator rebuilds its result, so this bounds the time. A sum of 1,400 sizes reaches it.
 constexpr int64_t kMaxNodesBuilt = 2'000'000;
-constexpr int kMaxPower = 64;
-constexpr int64_t kMaxDenominator = int64_t{1} << 20;
-
-// Stands for one of Python's floats. They agree while the denominator is a power of two, and for
-// one more division if the result is then only rounded or compared.
-struct Fraction {
-  Expr numerator;
-  int64_t denominator = 1;
-};
 
 [[noreturn]] void reject(const std::string& problem) { throw Error(problem); }
 
-Expr whole(const Fraction& value) {
-  const std::optional<Expr> quotient = divide_exactly(value.numerator, value.denominator);
-  if (!quotient) reject("it is not a whole number");
-  return *quotient;
+// Sympy's fractions are exact, so they must never be rounded.
+Number rational(const Number& a, const Number& b) {
+  const Number quotient = divide(a, b);
+  if (!std::has_single_bit<uint64_t>(quotient.denominator))
+    reject("it has a fraction that no float holds");
+  return quotient;
 }
 
-int64_t joint_denominator(const Fraction& a, const Fraction& b) {
-  if (!std::has_single_bit<uint64_t>(a.denominator) ||
-      !std::has_single_bit<uint64_t>(b.denominator) ||
-      a.denominator * b.denominator > kMaxDenominator) {
-    reject("it depends on how floats round");
-  }
-  return a.denominator * b.denominator;
-}
-
-// Has the sign of a - b.
-Expr difference(const Fraction& a, const Fraction& b) {
-  return a.numerator * b.denominator - b.numerator * a.denominator;
-}
-
-Fraction add(const Fraction& a, const Fraction& b) {
-  return {a.numerator * b.denominator + b.numerator * a.denominator, joint_denominator(a, b)};
-}
-Fraction multiply(const Fraction& a, const Fraction& b) {
-  return {a.numerator * b.numerator, joint_denominator(a, b)};
-}
-Fraction negate(const Fraction& a) { return {-a.numerator, a.denominator}; }
-
-Fraction divide(const Fraction& a, const Fraction& b) {
-  joint_denominator(a, b);
-  const int64_t divisor = b.numerator.as_constant().value_or(0);
-  if (divisor <= 0 || divisor > kMaxDenominator / a.denominator) {
-    reject("it depends on how floats round");
-  }
-  return {a.numerator * b.denominator, a.denominator * divisor};
-}
-
-Fraction power(const Fraction& base, const Fraction& exponent) {
-  const int64_t count = divide_exactly(exponent.numerator, exponent.denominator)
-                            .value_or(-1)
-                            .as_constant()
-                            .value_or(-1);
-  if (count < 0 || count > kMaxPower) reject("its exponent is not a whole number from 0 to 64");
-  Fraction result{1};
-  for (int i = 0; i < count; ++i) result = multiply(result, base);
-  return result;
-}
-
-Fraction choose(const Fraction& condition, const Fraction& if_true, const Fraction& if_false) {
-  const Expr holds = negation(negation(condition.numerator));
+Number choose(const Number& condition, const Number& if_true, const Number& if_false) {
+  const Expr holds = negation(negation(whole(condition)));
   return {whole(if_false) + holds * (whole(if_true) - whole(if_false))};
 }
 
@@ -85,42 +36,35 @@ Expr keep_low_bits(const Expr& a, const Expr& b) {
   return mod(a, b + 1);
 }
 
-using Unary = Fraction (*)(const Fraction&);
-using Binary = Fraction (*)(const Fraction&, const Fraction&);
+using Unary = Number (*)(const Number&);
+using Binary = Number (*)(const Number&, const Number&);
 
 template <Expr (*function)(const Expr&, const Expr&)>
-Fraction on_integers(const Fraction& a, const Fraction& b) {
+Number on_integers(const Number& a, const Number& b) {
   return {function(whole(a), whole(b))};
 }
-Fraction is_equal(const Fraction& a, const Fraction& b) { return {equal(difference(a, b), 0)}; }
-Fraction is_unequal(const Fraction& a, const Fraction& b) {
-  return {negation(is_equal(a, b).numerator)};
-}
-Fraction is_less(const Fraction& a, const Fraction& b) { return {less(difference(a, b), 0)}; }
-Fraction is_at_most(const Fraction& a, const Fraction& b) {
-  return {less_equal(difference(a, b), 0)};
-}
-Fraction is_greater(const Fraction& a, const Fraction& b) { return is_less(b, a); }
-Fraction is_at_least(const Fraction& a, const Fraction& b) { return is_at_most(b, a); }
-Fraction subtract(const Fraction& a, const Fraction& b) { return add(a, negate(b)); }
-Fraction identity(const Fraction& a) { return a; }
-Fraction logical_not(const Fraction& a) { return {negation(a.numerator)}; }
-Fraction absolute(const Fraction& a) { return {max(a.numerator, -a.numerator), a.denominator}; }
-Fraction round_down(const Fraction& a) { return {floor_div(a.numerator, a.denominator)}; }
-Fraction round_up(const Fraction& a) { return {ceil_div(a.numerator, a.denominator)}; }
-Fraction truncate(const Fraction& a) {
-  if (const std::optional<Expr> exact = divide_exactly(a.numerator, a.denominator)) return {*exact};
-  return {floor_div(max(a.numerator, 0), a.denominator) +
-          ceil_div(min(a.numerator, 0), a.denominator)};
-}
+Number is_equal(const Number& a, const Number& b) { return {equal(compare(a, b), 0)}; }
+Number is_unequal(const Number& a, const Number& b) { return {negation(is_equal(a, b).numerator)}; }
+Number is_less(const Number& a, const Number& b) { return {less(compare(a, b), 0)}; }
+Number is_at_most(const Number& a, const Number& b) { return {less_equal(compare(a, b), 0)}; }
+Number is_greater(const Number& a, const Number& b) { return is_less(b, a); }
+Number is_at_least(const Number& a, const Number& b) { return is_at_most(b, a); }
+Number identity(const Number& a) { return a; }
+Number logical_not(const Number& a) { return {negation(whole(a))}; }
 
 const std::map<std::string_view, Unary> kUnaryFunctions = {
-    {"Integer", identity},      {"Identity", identity},  {"ToFloat", identity},
-    {"float", identity},        {"sym_float", identity}, {"Not", logical_not},
-    {"sym_not", logical_not},   {"Abs", absolute},       {"abs", absolute},
-    {"FloorToInt", round_down}, {"floor", round_down},   {"CeilToInt", round_up},
-    {"ceiling", round_up},      {"ceil", round_up},      {"TruncToInt", truncate},
-    {"trunc", truncate},        {"int", truncate},
+    {"Integer", identity},    {"Identity", identity},
+    {"ToFloat", identity},    {"float", identity},
+    {"sym_float", identity},  {"Not", logical_not},
+    {"sym_not", logical_not}, {"Abs", absolute},
+    {"abs", absolute},        {"FloorToInt", round_down},
+    {"floor", round_down},    {"CeilToInt", round_up},
+    {"ceiling", round_up},    {"ceil", round_up},
+    {"TruncToInt", truncate}, {"trunc", truncate},
+    {"int", truncate},        {"RoundToInt", round_to_even},
+    {"round", round_to_even}, {"OpaqueUnaryFn_sqrt", square_root},
+    {"sqrt", square_root},    {"_sym_sqrt", square_root},
+    {"float64", rounded},
 };
 
 const std::map<std::string_view, Binary> kBinaryFunctions = {
@@ -129,7 +73,7 @@ const std::map<std::string_view, Binary> kBinaryFunctions = {
     {"Pow", power},
     {"PowByNatural", power},
     {"FloatPow", power},
-    {"Rational", divide},
+    {"Rational", rational},
     {"IntTrueDiv", divide},
     {"FloatTrueDiv", divide},
     {"FloorDiv", on_integers<floor_div>},
@@ -189,7 +133,7 @@ bool is_name_character(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '.';
 }
 
-Fraction parse_number(std::string_view text) {
+Number parse_number(std::string_view text) {
   const char* const end = text.data() + text.size();
   int64_t integer = 0;
   if (const auto [stop, error] = std::from_chars(text.data(), end, integer); stop == end) {
@@ -201,12 +145,7 @@ Fraction parse_number(std::string_view text) {
       stop != end || error != std::errc()) {
     reject("a number is malformed");
   }
-  for (int64_t denominator = 1; denominator <= kMaxDenominator; denominator *= 2, value *= 2) {
-    if (value == std::trunc(value) && std::abs(value) < 0x1p53) {
-      return {static_cast<int64_t>(value), denominator};
-    }
-  }
-  reject("it depends on how floats round");
+  return Number::from_float(value);
 }
 
 class Parser {
@@ -215,7 +154,7 @@ class Parser {
       : rest_(text), resolve_(resolve) {}
 
   Expr parse() {
-    const Fraction value = expression(0, 0);
+    const Number value = expression(0, 0);
     if (!skip_spaces().empty()) reject("it goes on after its end");
     return whole(value);
   }
@@ -244,7 +183,7 @@ class Parser {
     if (!accept({&token, 1})) reject(std::string("a ") + token + " is missing");
   }
 
-  Fraction counted(Fraction value) {
+  Number counted(Number value) {
     nodes_built_ += value.numerator.node_count();
     if (nodes_built_ > kMaxNodesBuilt) reject("it takes more than 2,000,000 nodes to build");
     return value;
@@ -257,30 +196,30 @@ class Parser {
     return nullptr;
   }
 
-  Fraction expression(int weakest, int depth) {
+  Number expression(int weakest, int depth) {
     if (depth > kMaxNesting) reject("it is nested more than 500 levels deep");
-    Fraction left = counted(operand(depth));
-    std::optional<Fraction> compared;  // for a chain such as "2 <= n <= 8"
+    Number left = counted(operand(depth));
+    std::optional<Number> compared;  // for a chain such as "2 <= n <= 8"
     while (const Infix* infix = next_infix()) {
       if (infix->precedence < weakest) break;
       accept(infix->token);
-      const Fraction right = expression(infix->precedence + (infix->token != "**"), depth + 1);
+      const Number right = expression(infix->precedence + (infix->token != "**"), depth + 1);
       const bool compares = infix->precedence == kComparison;
       left = counted(compares && compared ? on_integers<both>(left, infix->apply(*compared, right))
                                           : infix->apply(left, right));
       compared = compares ? std::optional(right) : std::nullopt;
     }
     if (weakest > 0 || !accept("if ")) return left;
-    const Fraction condition = expression(1, depth + 1);
+    const Number condition = expression(1, depth + 1);
     if (!accept("else ")) reject("an else is missing");
     return choose(condition, left, expression(0, depth + 1));
   }
 
-  Fraction operand(int depth) {
+  Number operand(int depth) {
     if (accept("-")) return negate(expression(kUnaryMinus, depth + 1));
     if (accept("not ")) return logical_not(expression(kComparison, depth + 1));
     if (accept("(")) {
-      const Fraction value = expression(0, depth + 1);
+      const Number value = expression(0, depth + 1);
       expect(')');
       return value;
     }
@@ -289,7 +228,7 @@ class Parser {
     if (is_digit(name.front())) return parse_number(name);
     if (name == "true" || name == "True") return {1};
     if (name == "false" || name == "False") return {0};
-    return accept("(") ? call(name.substr(name.rfind('.') + 1), depth) : Fraction{resolve_(name)};
+    return accept("(") ? call(name.substr(name.rfind('.') + 1), depth) : Number{resolve_(name)};
   }
 
   std::string_view take_name() {
@@ -298,6 +237,8 @@ class Parser {
       if (rest_.starts_with('[')) {
         skip_subscript();
       } else if (rest_.starts_with("()")) {
+        rest_.remove_prefix(2);
+      } else if (is_digit(start.front()) && (rest_.starts_with("e-") || rest_.starts_with("e+"))) {
         rest_.remove_prefix(2);
       } else if (is_name_character(rest_.front())) {
         rest_.remove_prefix(1);
@@ -319,31 +260,31 @@ class Parser {
   }
 
   // The arguments of Piecewise(ExprCondPair(value, condition), ..., ExprCondPair(value, true)).
-  Fraction piecewise(int depth) {
+  Number piecewise(int depth) {
     if (!accept("ExprCondPair(")) reject("a case is missing");
-    Fraction value = expression(0, depth + 1);
+    Number value = expression(0, depth + 1);
     expect(',');
-    const Fraction condition = expression(0, depth + 1);
+    const Number condition = expression(0, depth + 1);
     expect(')');
     if (accept(",")) return counted(choose(condition, value, piecewise(depth + 1)));
-    if (condition.numerator != 1) reject("a case is missing");
+    if (whole(condition) != 1) reject("a case is missing");
     expect(')');
     return value;
   }
 
-  Fraction call(std::string_view function, int depth) {
+  Number call(std::string_view function, int depth) {
     if (function == "Piecewise") return piecewise(depth);
     if ((function == "Symbol" || function == "Float") && accept("'")) {
       const std::string_view quoted = take_until('\'');
       take_until(')');
-      return function == "Symbol" ? Fraction{resolve_(quoted)} : parse_number(quoted);
+      return function == "Symbol" ? Number{resolve_(quoted)} : parse_number(quoted);
     }
     const auto unary = kUnaryFunctions.find(function);
     const auto binary = kBinaryFunctions.find(function);
     if (unary == kUnaryFunctions.end() && binary == kBinaryFunctions.end()) {
       reject("Stoker does not know the function " + std::string(function.substr(0, 40)));
     }
-    Fraction value = expression(0, depth + 1);
+    Number value = expression(0, depth + 1);
     if (unary != kUnaryFunctions.end()) {
       value = unary->second(value);
     } else {

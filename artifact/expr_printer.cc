@@ -1,4 +1,9 @@
+#include <array>
+#include <bit>
+#include <charconv>
+
 #include "artifact/error.h"
+#include "artifact/expr_floats.h"
 #include "artifact/expr_text.h"
 
 namespace stoker::artifact {
@@ -32,13 +37,23 @@ class Printer {
 
  private:
   std::string enclosed(const Expr::Atom& atom) const {
-    const bool closed = atom.op == Op::kSymbol || atom.op == Op::kMin || atom.op == Op::kMax;
+    const bool closed = atom.op == Op::kSymbol || atom.op == Op::kMin || atom.op == Op::kMax ||
+                        (is_float_arithmetic(atom.op) && atom.operands.size() == 1);
     return closed ? print(atom) : "(" + print(atom) + ")";
   }
 
   std::string enclosed(const Expr& expr) const {
     if (const Expr::Atom* atom = expr.as_atom()) return enclosed(*atom);
     return expr.as_constant() >= 0 ? print(expr) : "(" + print(expr) + ")";
+  }
+
+  std::string enclosed_float(const Expr& bits) const {
+    if (!bits.as_constant()) return enclosed(bits);
+    const auto value = std::bit_cast<double>(bits.constant_term());
+    std::array<char, 32> digits{};
+    std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+    if (text.find_first_of(".e") == std::string::npos) text += ".0";
+    return value < 0 ? "(" + text + ")" : text;
   }
 
   // Shows "a - b + 2 >= 0" as "a >= b - 2", and "-a + 5 >= 0" as "a <= 5".
@@ -56,7 +71,8 @@ class Printer {
 
   std::string side(const Expr& expr) const {
     const Expr::Atom* atom = expr.as_atom();
-    return atom && atom->op >= Op::kIsZero ? enclosed(*atom) : print(expr);
+    return atom && atom->op >= Op::kIsZero && !is_float_arithmetic(atom->op) ? enclosed(*atom)
+                                                                             : print(expr);
   }
 
   std::string print(const Expr::Atom& atom) const {
@@ -82,6 +98,24 @@ class Printer {
         return enclosed(a) + " and " + enclosed(b);
       case Op::kOr:
         return enclosed(a) + " or " + enclosed(b);
+      case fop::kToFloat:
+        return "float64(" + print(a) + ")";
+      case fop::kFloatAdd:
+        return enclosed_float(a) + " + " + enclosed_float(b);
+      case fop::kFloatMultiply:
+        return enclosed_float(a) + " * " + enclosed_float(b);
+      case fop::kFloatDivide:
+        return enclosed_float(a) + " / " + enclosed_float(b);
+      case fop::kFloatPower:
+        return enclosed_float(a) + " ** " + enclosed_float(b);
+      case fop::kSquareRoot:
+        return "sqrt(" + print(a) + ")";
+      case fop::kFloor:
+        return "floor(" + print(a) + ")";
+      case fop::kCeil:
+        return "ceil(" + print(a) + ")";
+      case fop::kRound:
+        return "round(" + print(a) + ")";
       case Op::kSymbol:
         break;
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "artifact/error.h"
+
 namespace stoker::compiler {
 namespace {
 
@@ -43,6 +45,19 @@ Interval divide(Interval a, Interval divisor) {
   return {end(a.low, a.low >= 0), end(a.high, a.high < 0)};
 }
 
+// The float operators are monotonic from zero up, where floats are also ordered as their bits are.
+Interval in_floats(Op op, Interval a, Interval b) {
+  if (a.low < 0 || b.low < 0) return {};
+  try {
+    const auto [low, high] =
+        std::minmax({Expr::fold(op, a.low, b.low), Expr::fold(op, a.low, b.high),
+                     Expr::fold(op, a.high, b.low), Expr::fold(op, a.high, b.high)});
+    return {low, high};
+  } catch (const Error&) {
+    return {0, Interval::kHighest};
+  }
+}
+
 }  // namespace
 
 Ranges::Ranges(std::span<const artifact::Symbol> symbols) {
@@ -74,7 +89,7 @@ Interval Ranges::bounds(const Expr::Atom& atom) const {
     case Op::kMax:
       return {std::max(a.low, b.low), std::max(a.high, b.high)};
     default:
-      return {0, 1};
+      return atom.op > Op::kOr ? in_floats(atom.op, a, b) : Interval{0, 1};
   }
 }
 

@@ -1,5 +1,6 @@
 #include "artifact/expr_text.h"
 
+#include <cmath>
 #include <map>
 
 #include "tests/artifact/refusal.h"
@@ -72,17 +73,43 @@ TEST(ExprTextTest, ReadsSizesAndGuardsOfAnExport) {
   }
 }
 
+TEST(ExprTextTest, RoundsFloatsAsPythonDoes) {
+  const std::pair<const char*, double (*)(double)> cases[] = {
+      {"TruncToInt(Mul(Float('0.69999999999999996', precision=53), ToFloat(s0)))",
+       [](double n) { return std::trunc(n * 0.7); }},
+      {"math.ceil(s0 / 49 * 49)", [](double n) { return std::ceil(n / 49 * 49); }},
+      {"math.floor(1e-05 - s0 * 1.1)", [](double n) { return std::floor(1e-5 - n * 1.1); }},
+      {"round(s0 / 2)", [](double n) { return std::nearbyint(n / 2); }},
+      {"int(abs(s0 * 0.1) ** 0.5)",
+       [](double n) { return std::trunc(std::pow(std::abs(n * 0.1), 0.5)); }},
+      {"int(math.sqrt(s0 * s0 + 1))", [](double n) { return std::trunc(std::sqrt(n * n + 1)); }},
+      {"int(1000 / (s0 + 0.5))", [](double n) { return std::trunc(1000 / (n + 0.5)); }},
+      {"s0 * 0.1 * 3 <= 9", [](double n) -> double { return n * 0.1 * 3 <= 9; }},
+      {"s0 * 0.7 == 63", [](double n) -> double { return n * 0.7 == 63; }},
+  };
+  for (const auto& [text, function] : cases) {
+    const Expr expr = parse_expr(text);
+    EXPECT_EQ(parse_expr(to_string(expr)), expr) << to_string(expr);
+    for (int64_t n = -200; n <= 200; ++n) {
+      const auto expected = static_cast<int64_t>(function(static_cast<double>(n)));
+      ASSERT_EQ(expr.evaluate({&n, 1}), expected) << text << " at " << n;
+      ASSERT_EQ(expr.substitute(0, n), expected) << text << " at " << n;
+    }
+  }
+}
+
 TEST(ExprTextTest, RefusesWhatItWouldMisread) {
   const std::pair<const char*, const char*> cases[] = {
-      {"math.trunc(0.7*s0)", "how floats round"},
-      {"math.floor(s0 / 3 * 3)", "how floats round"},
-      {"math.trunc(s0 ** 0.5)", "exponent"},
+      {"0.7*s0", "not a whole number"},
+      {"floor(Mul(Rational(1, 49), s0))", "no float holds"},
+      {"floor(1e300 * 1e300)", "not finite"},
+      {"floor(1e19)", "64 bits"},
       {"s0 / 2", "not a whole number"},
       {"FloorDiv(s0)", ", is missing"},
       {"Equality(s0, s1, s2)", ") is missing"},
       {"Piecewise(ExprCondPair(1, s0 > 1))", "case is missing"},
       {"BitwiseFn_bitwise_and(s0, 5)", "bit mask"},
-      {"RoundToInt(s0)", "does not know the function RoundToInt"},
+      {"Gamma(s0)", "does not know the function Gamma"},
       {"9223372036854775808", "64 bits"},
       {"s0 // 0", "divided by zero"},
       {"s0 s1", "goes on after its end"},
