@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 import stoker
 from stoker_capture import eager
-from stoker_capture.calling import uncompiled_branches
+from stoker_capture.calling import inference, uncompiled_branches
 
 
 class CompileError(Exception):
@@ -102,7 +102,7 @@ def assert_matches(module, args, kwargs, got):
     """`got` is the result, then (args, kwargs) as the call left them."""
 
     def run(model, given):
-        with torch.no_grad():
+        with inference():
             return eager.flatten((model(*given[0], **given[1]), given))
 
     expected = run(copy.deepcopy(module), clone((args, kwargs)))
