@@ -24,7 +24,9 @@ stoker_cc_library(
     srcs = [
         "graph_reader.cc",
         "graph_reader.h",
+        "graph_reader_floats.cc",
         "graph_reader_nodes.cc",
+        "graph_reader_regions.cc",
         "input_paths.cc",
         "input_paths.h",
         "pt2_reader.cc",
@@ -32,6 +34,7 @@ stoker_cc_library(
         "symbol_table.h",
     ],
     hdrs = ["pt2_reader.h"],
+    implementation_deps = ["//artifact:expr_floats"],
     deps = [
         ":operator_effects",
         ":source_location",

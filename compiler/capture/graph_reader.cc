@@ -1,4 +1,4 @@
-// Values and arguments. Nodes are read in graph_reader_nodes.cc.
+// Values and arguments. Nodes are read in the other graph_reader files.
 #include "compiler/capture/graph_reader.h"
 
 #include <nlohmann/json.hpp>

@@ -2,11 +2,13 @@
 
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "artifact/bundle.h"
+#include "artifact/expr_number.h"
 #include "compiler/capture/symbol_table.h"
 
 namespace stoker::compiler {
@@ -16,6 +18,9 @@ struct ExportContext {
   SymbolTable symbols;
   std::vector<artifact::Origin> origins;
   std::map<std::string, std::set<std::string>> custom_writes;
+  // Strides and offsets that depend on data. Our layouts are our own, so these never get a value.
+  std::set<artifact::SymbolId> layout_symbols;
+  int64_t unrolled_nodes = 0;
 };
 
 // Reads one `Graph` of the export's schema (torch/_export/serde/schema.py) into a program.
@@ -44,19 +49,34 @@ class GraphReader {
   artifact::BufferId add_buffer(artifact::TensorType type);
 
   void read_node(const nlohmann::json& node, const std::string& op);
-  void read_call(const nlohmann::json& node, const std::string& op);
+  void read_call(const nlohmann::json& node, std::string op);
   void read_results(const nlohmann::json& output, std::vector<artifact::Result>& results);
-  void read_float_arithmetic(const nlohmann::json& node, const std::string& op);
-  void read_region(const nlohmann::json& node, size_t graph_position, bool autocast);
-  void read_branch(const nlohmann::json& node);
+  void read_assertion(const nlohmann::json& argument);
+  artifact::Argument read_out(const artifact::Argument& numbers);
   void make_autocast_explicit(artifact::Call& call);
   void append_check(const artifact::Expr& condition);
+
+  void read_float_arithmetic(const nlohmann::json& node, const std::string& op);
+  void check_rounding(const nlohmann::json& node, const std::string& op);
+  std::optional<artifact::Number> number_of(const artifact::Argument& argument) const;
+
+  void read_higher_order(const nlohmann::json& node, std::string_view name);
+  void read_block(const nlohmann::json& node, size_t graph_position, bool autocast);
+  void read_branch(const nlohmann::json& node);
+  void read_loop(const nlohmann::json& node, artifact::Argument::List carried,
+                 size_t sequences_position);
+  artifact::Argument::List read_list(const nlohmann::json& argument);
+  artifact::TensorType type_of_sequence(const artifact::Argument& sequence) const;
+  // Appends another graph's nodes to the program, and returns its outputs.
+  std::vector<artifact::Argument> splice(const nlohmann::json& graph,
+                                         const artifact::Argument::List& operands, bool autocast);
 
   const nlohmann::json& graph_;
   artifact::Program& program_;
   ExportContext& context_;
   std::map<std::string, artifact::Argument> values_;
-  std::vector<artifact::Expr> pending_checks_;  // on the results of the step being read
+  std::map<artifact::BufferId, artifact::Number> floats_;  // those that follow from sizes
+  std::vector<artifact::Expr> pending_checks_;             // on the results of the step being read
   std::string location_;
   bool autocast_ = false;
 };

@@ -30,41 +30,11 @@ const std::set<std::string_view> kNoSteps = {
     "sym_constrain_range_for_size",
     "sym_numel",
     "sym_size",
-    "sym_storage_offset",
-    "sym_stride",
-};
-
-// Python's arithmetic on floats, as operators on float64 tensors of rank 0.
-const std::map<std::string_view, std::vector<std::string>> kFloatArithmetic = {
-    {"_operator.add", {"aten.add.Tensor", "self", "other"}},
-    {"_operator.sub", {"aten.sub.Tensor", "self", "other"}},
-    {"_operator.mul", {"aten.mul.Tensor", "self", "other"}},
-    {"_operator.truediv", {"aten.div.Tensor", "self", "other"}},
-    {"_operator.pow", {"aten.pow.Tensor_Tensor", "self", "exponent"}},
-    {"_operator.neg", {"aten.neg.default", "self"}},
-    {"_operator.pos", {"aten.clone.default", "self"}},
-    {"torch.sym_float", {"aten.clone.default", "self"}},
-    {"torch.sym_max", {"aten.maximum.default", "self", "other"}},
-    {"torch.sym_min", {"aten.minimum.default", "self", "other"}},
-    {"torch.sym_sqrt", {"aten.sqrt.default", "self"}},
-    {"torch._sym_sqrt", {"aten.sqrt.default", "self"}},
 };
 
 bool gives(const Json& node, const char* kind) {
   const Json& outputs = node.at("outputs");
   return outputs.size() == 1 && outputs.at(0).contains(kind);
-}
-
-std::vector<std::string> output_names(const Json& node) {
-  std::vector<std::string> names;
-  for (const Json& output : list_in(node.at("outputs"))) {
-    if (!output.contains("as_tensors")) {
-      names.push_back(name_in(output));
-      continue;
-    }
-    for (const Json& tensor : list_in(output.at("as_tensors"))) names.push_back(tensor.at("name"));
-  }
-  return names;
 }
 
 }  // namespace
@@ -95,32 +65,40 @@ std::vector<Argument> GraphReader::read_nodes() {
 }
 
 void GraphReader::read_node(const Json& node, const std::string& op) {
-  const Json& inputs = node.at("inputs");
-  if (op == "higher_order.wrap_with_set_grad_enabled") {
-    read_region(node, 1, autocast_);
-  } else if (op == "higher_order.wrap_with_autocast") {
-    read_region(node, 4, inputs.at(2).at("arg").at("as_bool"));
-  } else if (op == "higher_order.cond") {
-    read_branch(node);
-  } else if (op.starts_with("higher_order.")) {
-    throw Error(
-        "of PyTorch's control flow, Stoker supports torch.cond alone. Unroll a loop, or "
-        "compile its body as a model of its own.");
+  constexpr std::string_view kHigherOrder = "higher_order.";
+  if (op.starts_with(kHigherOrder)) {
+    read_higher_order(node, std::string_view(op).substr(kHigherOrder.size()));
   } else if (aten_name(op) == "_assert_scalar") {
-    const Argument condition = read_argument(inputs.at(0).at("arg"));
-    if (!condition.as<artifact::Condition>()) throw Error("its condition is not a bool");
-    append_check(condition.as<artifact::Condition>()->value);
+    read_assertion(node.at("inputs").at(0).at("arg"));
+  } else if (aten_name(op) == "sym_stride" || aten_name(op) == "sym_storage_offset") {
+    if (const std::string name = name_in(node.at("outputs").at(0)); !name.empty()) {
+      context_.layout_symbols.merge(
+          context_.symbols.unbound_in(read_size(graph_.at("sym_int_values").at(name))));
+    }
   } else if (node.at("target").get_ref<const std::string&>().starts_with("torch.ops.")) {
     if (!kNoSteps.contains(aten_name(op))) read_call(node, op);
   } else if (gives(node, "as_sym_float")) {
     read_float_arithmetic(node, op);
-  } else if (!gives(node, "as_sym_int") && !gives(node, "as_sym_bool") &&
-             op != "torch._C._set_grad_enabled") {
+  } else if (gives(node, "as_sym_int")) {
+    check_rounding(node, op);
+  } else if (!gives(node, "as_sym_bool") && op != "torch._C._set_grad_enabled") {
     // Arithmetic on sizes needs no step, but to skip anything else could lose an effect.
     throw Error(
         "this Python function is not supported. Call run_decompositions({}) on the exported "
         "program, or rewrite the line with tensor operators.");
   }
+}
+
+void GraphReader::read_assertion(const Json& argument) {
+  if (const std::string name = name_in(argument); !name.empty()) {
+    const auto is_layout = [this](artifact::SymbolId id) {
+      return context_.layout_symbols.contains(id);
+    };
+    if (read_size(graph_.at("sym_bool_values").at(name)).any_symbol(is_layout)) return;
+  }
+  const Argument condition = read_argument(argument);
+  if (!condition.as<artifact::Condition>()) throw Error("its condition is not a bool");
+  append_check(condition.as<artifact::Condition>()->value);
 }
 
 artifact::NodeId GraphReader::add_origin(const std::string& op) {
@@ -145,14 +123,46 @@ void GraphReader::append_call(std::string op, std::vector<artifact::NamedArgumen
   program_.steps.emplace_back(std::move(call));
 }
 
-void GraphReader::read_call(const Json& node, const std::string& op) {
+// Reads a tensor of rank 0 as an int, and one of rank 1 as a list of them.
+Argument GraphReader::read_out(const Argument& numbers) {
+  constexpr int64_t kMaxNumbers = 1'000;
+  if (!numbers.as<TensorRef>()) throw Error("its operands are malformed");
+  const artifact::TensorType type = program_.buffers[numbers.as<TensorRef>()->buffer].type;
+  if (type.shape.empty()) {
+    const artifact::SymbolId id =
+        context_.symbols.add({"item", std::numeric_limits<int64_t>::min()});
+    context_.symbols.bind(id);
+    append_call("aten.item.default", {{"self", numbers}}, {artifact::SymbolResult{id}});
+    return {Expr::symbol(id)};
+  }
+  const int64_t count = type.shape[0].as_constant().value_or(kMaxNumbers + 1);
+  if (count > kMaxNumbers) {
+    throw Error("its tensor must have a fixed length of at most 1,000. Pass it a list.");
+  }
+  Argument::List list;
+  for (int64_t i = 0; i < count; ++i) {
+    const artifact::BufferId item = add_buffer({type.dtype, {}});
+    append_call("aten.select.int", {{"self", numbers}, {"dim", {Expr(0)}}, {"index", {Expr(i)}}},
+                {BufferResult{item}});
+    list.push_back(read_out({TensorRef{item, {}}}));
+  }
+  return {std::move(list)};
+}
+
+void GraphReader::read_call(const Json& node, std::string op) {
   std::vector<artifact::NamedArgument> arguments;
   for (const Json& input : list_in(node.at("inputs"))) {
     arguments.push_back({input.at("name"), read_argument(input.at("arg"))});
   }
+  // ATen wants this tensor on the CPU, and all of ours are on the model's device.
+  if (op == "aten.tensor_split.tensor_indices_or_sections" && arguments.size() > 1) {
+    const Argument numbers = read_out(arguments[1].value);
+    arguments[1] = {numbers.as<Expr>() ? "sections" : "indices", numbers};
+    op = "aten.tensor_split." + arguments[1].name;
+  }
   std::vector<artifact::Result> results;
   for (const Json& output : list_in(node.at("outputs"))) read_results(output, results);
-  append_call(op, std::move(arguments), std::move(results));
+  append_call(std::move(op), std::move(arguments), std::move(results));
 }
 
 void GraphReader::read_results(const Json& output, std::vector<artifact::Result>& results) {
@@ -185,66 +195,6 @@ void GraphReader::read_results(const Json& output, std::vector<artifact::Result>
              recorded == Expr::symbol(id) ? 1 : equal(Expr::symbol(id), symbols.known(recorded))));
     results.emplace_back(artifact::SymbolResult{id});
   }
-}
-
-void GraphReader::read_float_arithmetic(const Json& node, const std::string& op) {
-  const auto found = kFloatArithmetic.find(op);
-  if (found == kFloatArithmetic.end()) throw Error("this function of a float is not supported");
-  const std::vector<std::string>& schema = found->second;
-  std::vector<artifact::NamedArgument> arguments;
-  for (size_t i = 1; i < schema.size(); ++i) {
-    const Argument operand = read_argument(node.at("inputs").at(i - 1).at("arg"));
-    const auto* held = operand.as<artifact::FloatRef>();
-    const artifact::BufferId buffer = held ? held->buffer : add_buffer({DType::kFloat64, {}});
-    if (!held) {
-      append_call("aten.scalar_tensor.default", {{"s", operand}, {"dtype", {DType::kFloat64}}},
-                  {BufferResult{buffer}});
-    }
-    arguments.push_back({schema[i], {TensorRef{buffer, {}}}});
-  }
-  std::vector<artifact::Result> results;
-  read_results(node.at("outputs").at(0), results);
-  append_call(schema[0], std::move(arguments), std::move(results));
-}
-
-// A `with` block: its graph is spliced in.
-void GraphReader::read_region(const Json& node, size_t graph_position, bool autocast) {
-  const Json& inputs = node.at("inputs");
-  const Json& graph = inputs.at(graph_position).at("arg").at("as_graph").at("graph");
-  GraphReader region(graph, program_, context_);
-  region.autocast_ = autocast;
-  region.location_ = location_;
-  for (const Json& parameter : list_in(graph.at("inputs"))) {
-    region.set(name_in(parameter), read_argument(inputs.at(++graph_position).at("arg")));
-  }
-  const std::vector<Argument> outputs = region.read_nodes();
-  const std::vector<std::string> names = output_names(node);
-  for (size_t i = 0; i < std::min(names.size(), outputs.size()); ++i) set(names[i], outputs[i]);
-}
-
-void GraphReader::read_branch(const Json& node) {
-  const Json& inputs = node.at("inputs");
-  artifact::Branch branch{.predicate = read_argument(inputs.at(0).at("arg")),
-                          .node = add_origin("higher_order.cond")};
-  const Argument operands = read_argument(inputs.at(3).at("arg"));
-  if (!operands.as<Argument::List>()) throw Error("its operands are malformed");
-  for (const Argument& operand : *operands.as<Argument::List>()) {
-    if (operand.as<TensorRef>()) branch.operands.push_back(*operand.as<TensorRef>());
-  }
-  for (const size_t position : {1, 2}) {
-    const Json& graph = inputs.at(position).at("arg").at("as_graph").at("graph");
-    artifact::Program& arm = branch.arms.emplace_back();
-    GraphReader reader(graph, arm, context_);
-    reader.autocast_ = autocast_;
-    reader.location_ = location_;
-    for (const Json& parameter : list_in(graph.at("inputs"))) {
-      if (parameter.contains("as_tensor")) reader.add_tensor(name_in(parameter));
-    }
-    arm.parameter_count = static_cast<int>(arm.buffers.size());
-    arm.outputs = reader.read_nodes();
-  }
-  for (const Json& output : list_in(node.at("outputs"))) read_results(output, branch.results);
-  program_.steps.emplace_back(std::move(branch));
 }
 
 // Autocast converts operands below the level that export records. The result's type shows which

@@ -35,11 +35,25 @@ const Names kMayReturnAlias = {
     "feature_alpha_dropout", "feature_dropout", "lift", "meshgrid", "sum_to_size", "to_dense",
     "type_as", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
 };
+
+// Most overloads that take `out=` say so. With several results, these are named after the first.
+const Names kOtherOutOverloads = {
+    "L", "Q", "U", "X", "dim_max", "dim_min", "dim_values", "eigenvalues", "eigvals",
+    "inverse", "output", "result", "sign", "values", "values_stable",
+};
 // clang-format on
 
 const artifact::Argument* find_argument(const artifact::Call& call, std::string_view name) {
   const auto found = std::ranges::find(call.arguments, name, &artifact::NamedArgument::name);
   return found == call.arguments.end() ? nullptr : &found->value;
+}
+
+// If so, its last arguments receive the results.
+bool takes_out(std::string_view op) {
+  const std::string_view overload = op.substr(op.rfind('.') + 1);
+  return overload == "out" || overload.starts_with("out_") || overload.ends_with("_out") ||
+         overload.ends_with("grad_input") || kOtherOutOverloads.contains(overload) ||
+         op == "aten.geqrf.a";
 }
 
 // The norms update their statistics in training, although most of their schemas do not say so.
@@ -72,16 +86,18 @@ void mark_written_arguments(artifact::Call& call,
                             const std::map<std::string, std::set<std::string>>& custom_writes) {
   const std::string_view name = aten_name(call.op);
   const auto custom = custom_writes.find(call.op);
-  for (artifact::NamedArgument& argument : call.arguments) {
+  const size_t out_count = takes_out(call.op) ? call.results.size() : 0;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    artifact::NamedArgument& argument = call.arguments[i];
     if (name.empty()) {
       argument.written = custom != custom_writes.end() && custom->second.contains(argument.name);
     } else if (argument.name == "running_mean" || argument.name == "running_var") {
       argument.written = updates_statistics(call) && !name.ends_with("_functional");
     } else {
-      const bool is_first = &argument == call.arguments.data();
       // A gradient's `out` is the result of the forward call, which it reads.
-      const bool is_out = argument.name == "out" && !name.ends_with("_backward");
-      argument.written = is_out || (is_first && !out_of_place_name(name).empty());
+      const bool is_out = (argument.name == "out" && !name.ends_with("_backward")) ||
+                          i + out_count >= call.arguments.size();
+      argument.written = is_out || (i == 0 && !out_of_place_name(name).empty());
     }
   }
 }

@@ -21,6 +21,7 @@ class SymbolTable {
   artifact::SymbolId add(artifact::Symbol symbol);
 
   void bind(artifact::SymbolId id) { bound_.insert(id); }
+  size_t bound_count() const { return bound_.size(); }
   std::set<artifact::SymbolId> unbound_in(const artifact::Expr& expr) const;
   // Returns `expr`, or throws `Error` if it cannot be evaluated yet.
   artifact::Expr known(const artifact::Expr& expr) const;

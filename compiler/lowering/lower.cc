@@ -1,5 +1,8 @@
 #include "compiler/lowering/lower.h"
 
+#include <algorithm>
+#include <set>
+
 #include "artifact/error.h"
 #include "artifact/overloaded.h"
 #include "compiler/capture/operator_effects.h"
@@ -34,6 +37,25 @@ Match match(const Call& call) {
   constexpr std::string_view kCopy = "_copy";
   if (!name.ends_with(kCopy)) return {};
   return {.rule = find_rule(name.substr(0, name.size() - kCopy.size()), overload), .copies = true};
+}
+
+// Export gives x[a.item():] a size of its own, which gets its value from what ATen returns.
+bool reveals_a_size(const Call& call, const artifact::Program& program) {
+  std::set<SymbolId> given;
+  const auto collect = [&](const Expr& expr) { expr.collect_symbols(given); };
+  for (artifact::NamedArgument named : call.arguments) {
+    for_each_expr(named.value, collect);
+    for_each_buffer(named.value, [&](BufferId id) {
+      std::ranges::for_each(program.buffers[id].type.shape, collect);
+    });
+  }
+  const auto is_new = [&](const Expr& size) {
+    return size.as_symbol() && !given.contains(*size.as_symbol());
+  };
+  return std::ranges::any_of(call.results, [&](const artifact::Result& result) {
+    const auto* stored = std::get_if<artifact::BufferResult>(&result);
+    return stored && std::ranges::any_of(program.buffers[stored->buffer].type.shape, is_new);
+  });
 }
 
 class Lowering {
@@ -90,7 +112,7 @@ class Lowering {
     bool fusible = true;
     for_each_buffer(call,
                     [&](BufferId id) { fusible &= is_fusible(program_.buffers[id].type.dtype); });
-    if (!found.rule || !fusible) return false;
+    if (!found.rule || !fusible || reveals_a_size(call, program_)) return false;
     Operation operation(call, program_, memory_, graph_);
     std::optional<Lowered> lowered;
     const int size_before = graph_.size();

@@ -42,6 +42,7 @@ std::vector<Tap> taps_along(Operation& op, Filter filter, int dim, std::optional
   const Expr& in = op.input().size(dim);
   const Expr& out = output.at(dim);
   // Eager's kernels disagree on whether equal sizes or the factor win.
+  if (factor > 1 && factor < 2) decline_unless(op.simplified(equal(in, out)) == 0);
   decline_unless(!factor || *factor == 1 || in != out);
 
   Shape line(output.size(), 1);
@@ -91,6 +92,8 @@ auto resample(Filter filter, int count) {
     for (int i = 0; i < count; ++i) {
       taps.push_back(taps_along(op, filter, 2 + i, scale_factor(op, count, i)));
     }
+    // Eager copies, so an infinity does not meet a weight of zero.
+    if (op.result().shape == x.shape()) return x;
     return interpolate(x.widened(), op.result().shape, taps, {});
   };
 }

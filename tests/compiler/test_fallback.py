@@ -20,6 +20,15 @@ def test_several_outputs(tmp_path):
     assert report["fallback_ops"] == ["aten.linalg_qr.default", "aten.topk.default"]
 
 
+def test_several_outputs_in_out(tmp_path):
+    def function(x, values, positions):
+        torch.max(x * 2, 1, out=(values[:, 0], positions))
+        ordered = torch.sort(x, out=(torch.empty_like(x), torch.empty_like(x, dtype=torch.long)))
+        return values + 1, ordered[0] + ordered[1]
+
+    harness.check(function, tmp_path, X, X + 1, torch.zeros(5, dtype=torch.long))
+
+
 def test_types_that_only_aten_knows(tmp_path):
     def rotate(x):
         turned = torch.view_as_complex(x.view(5, 3, 2) + 1) * torch.polar(x[:, :3] ** 2, x[:, 3:])
@@ -59,6 +68,17 @@ def test_sizes_that_depend_on_data(tmp_path):
     compiled = harness.compile_model(function, tmp_path, [X])
     for x in X, X.abs(), -X.abs():
         compiled.check(x)
+
+
+def test_views_at_positions_that_depend_on_data(tmp_path):
+    def function(x, places):
+        start, end = places.tolist()
+        pieces = torch.tensor_split(x + 1, places, 1)
+        return x[start:end] * 2, x[start] + 1, *(piece.softmax(0) for piece in pieces)
+
+    compiled = harness.compile_model(function, tmp_path, [X, torch.tensor([1, 3])])
+    for places in [1, 3], [0, 9], [-4, -1], [4, 2]:
+        compiled.check(X, torch.tensor(places))
 
 
 def test_an_assertion_on_data_is_kept(tmp_path):
@@ -128,15 +148,6 @@ def test_cond_on_data_and_on_a_size(tmp_path):
     assert compiled.report["fallback_ops"] == []
     for x in X.abs(), -X.abs(), -X.abs().repeat(2, 1):
         compiled.check(x)
-
-
-def test_a_loop_is_refused_with_its_line(tmp_path):
-    def function(x):
-        start = torch.tensor(0), x
-        return torch.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), start)[1]
-
-    with pytest.raises(harness.CompileError, match=r"test_fallback\.py:\d+.*torch\.cond"):
-        harness.compile_model(function, tmp_path, [X])
 
 
 def test_results_hold_when_libraries_choose_other_strides(tmp_path, monkeypatch):

@@ -60,6 +60,11 @@ CASES = [
         lambda a: not writes_one_number_through_one_mask(a),
     ),
     ("one_hot", "without `num_classes`", lambda a: a["num_classes"] < 0),
+    (
+        "pad",
+        "circular, by a negative amount",
+        lambda a: a["mode"] == "circular" and min(a["pad"]) < 0,
+    ),
     ("linalg_norm", "of a matrix, with `ord`", is_matrix_norm),
     ("all any", "with `dim=()`", lambda a: a.get("dim") in ([], ())),
     (
@@ -76,7 +81,7 @@ CASES = [
     ("*pool* *upsample* im2col", "of integers or bool", lambda a: is_whole(first(a).dtype)),
     (
         "*upsample*",
-        "when a factor other than 1 leaves a size as it is",
+        "when a factor other than 1 may leave a size as it is",
         keeps_a_size_that_it_scales,
     ),
     ("gather index index_select native_*_norm unbind", "of an empty tensor", has_empty_tensor),

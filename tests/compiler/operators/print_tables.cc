@@ -1,7 +1,7 @@
 // Shows the Python tests what the compiler knows of operators, as rows with tabs between fields.
 //
-// Each line of standard input is an operator and its arguments' names: "aten.add_.Tensor self
-// other".
+// Each line of standard input is an operator, the number of its results and its arguments' names:
+// "aten.add_.Tensor 1 self other".
 #include <fmt/format.h>
 
 #include <iostream>
@@ -27,7 +27,9 @@ void print_names() {
 void print_effects(const std::string& line) {
   std::istringstream words(line);
   artifact::Call call;
-  words >> call.op;
+  size_t result_count = 0;
+  words >> call.op >> result_count;
+  call.results.resize(result_count);
   for (std::string name; words >> name;) {
     call.arguments.push_back({name, {artifact::Condition{1}}});  // as a flag, each is set
   }

@@ -52,7 +52,8 @@ def is_dispatched(schema):
 def tables():
     command = [ROOT / "dev", "bazel", "run", "//tests/compiler/operators:print_tables"]
     question = "".join(
-        " ".join([op, *(argument.name for argument in schema.arguments)]) + "\n"
+        " ".join([op, str(len(schema.returns)), *(argument.name for argument in schema.arguments)])
+        + "\n"
         for op, schema in schemas().items()
     )
     printed = subprocess.run(

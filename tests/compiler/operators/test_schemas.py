@@ -53,15 +53,15 @@ def test_an_in_place_name_means_that_the_first_argument_is_written():
     assert wrong == []
 
 
-def test_the_compiler_knows_the_writes_of_the_operators_in_its_tables():
-    """The runtime refuses a plan with any other write, and no rule reads an `out` argument."""
+def test_the_compiler_knows_the_writes_of_its_operators_and_of_every_out():
+    """The runtime refuses a plan with any other write."""
 
     def missed(op, schema):
-        positional = {a.name for a in schema.arguments if not a.kwarg_only}
-        return (written_by(schema) & positional) - tables().writes[op]
+        outs = {a.name for a in schema.arguments if a.kwarg_only and schema.returns}
+        writes = written_by(schema) if tables().entry_for(op) else written_by(schema) & outs
+        return writes - tables().writes[op]
 
-    served = {op: schema for op, schema in schemas().items() if tables().entry_for(op)}
-    assert [op for op, schema in served.items() if missed(op, schema)] == []
+    assert [op for op, schema in schemas().items() if missed(op, schema)] == []
 
 
 def test_the_compiler_invents_no_write():
