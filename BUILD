@@ -21,3 +21,21 @@ string_flag(
     name = "token_file",
     build_setting_default = "",
 )
+
+# The absolute path of the certificates that verify an https:// server.
+string_flag(
+    name = "ca_file",
+    build_setting_default = "",
+)
+
+# The absolute path of the private key that signs uploads.
+string_flag(
+    name = "signing_key",
+    build_setting_default = "",
+)
+
+# The absolute path of the public keys, one of which must have signed whatever a cache gives.
+string_flag(
+    name = "trusted_keys",
+    build_setting_default = "",
+)

@@ -17,6 +17,7 @@ def stoker_model(
         imports = [],
         inputs = {},
         dims = {},
+        flags = {},
         archs = ["sm_80", "sm_90"],
         hot_shapes = [],
         weights = None,
@@ -39,8 +40,10 @@ def stoker_model(
       deps: Targets with further Python files, such as a `py_library` or a `filegroup`.
       data: Files that the factory reads.
       imports: Folders to add to Python's search path, relative to this package.
-      inputs: A type for each parameter of `forward()`, by name.
+      inputs: A type, a value or a name from `dims` for each parameter of `forward()`, by name.
       dims: A range for each named size. It includes both ends.
+      flags: Values of module attributes or arguments that get a variant each, such as
+        {"use_det": ["False", "True"]}.
       archs: The GPU architectures to compile for.
       hot_shapes: Shapes that get kernels of their own, such as "batch=1,seq=128".
       weights: A .safetensors file to write the factory's own weights to.
@@ -57,6 +60,7 @@ def stoker_model(
         imports = imports,
         inputs = inputs,
         dims = dims,
+        flags = flags,
         archs = archs,
         hot_shapes = hot_shapes,
         weights = weights,

@@ -8,14 +8,14 @@ StokerModelInfo = provider(
     "A compiled model, and how to make its eager original.",
     fields = {
         "bundle": "The .stk file.",
-        "declaration": "A dict of the target's name, factory, inputs and dims.",
+        "declaration": "A dict of the target's name, factory, inputs, dims and flags.",
         "exported": "The .pt2 file, or None.",
         "import_folders": "Python's search path, from a repository's root.",
         "sources": "A depset of the files that the factory may import or read.",
     },
 )
 
-_FACTORY_ATTRIBUTES = ["srcs", "deps", "data", "imports", "inputs", "dims", "weights"]
+_FACTORY_ATTRIBUTES = ["srcs", "deps", "data", "imports", "inputs", "dims", "flags", "weights"]
 
 def parse_shape(text, attribute):
     """Reads "batch=1,seq=128".
@@ -99,9 +99,10 @@ def _compile(ctx, captured):
     if cache:
         args.add("--cache", cache)
         requirements["requires-network"] = ""
-        if _path_flag(ctx.attr._token_file):
+    for flag in ctx.attr._credentials if cache or _path_flag(ctx.attr._cache_dir) else []:
+        if _path_flag(flag):
             # Only the path is in the action's key: the file is no input.
-            env["STOKER_TOKEN_FILE"] = _path_flag(ctx.attr._token_file)
+            env["STOKER_" + flag.label.name.upper()] = _path_flag(flag)
             requirements["no-remote-exec"] = ""
     if _path_flag(ctx.attr._cache_dir):
         env["STOKER_CACHE_DIR"] = _path_flag(ctx.attr._cache_dir)
@@ -135,6 +136,7 @@ def _model_impl(ctx):
         declaration = {
             "dims": ctx.attr.dims,
             "factory": ctx.attr.factory,
+            "flags": ctx.attr.flags,
             "inputs": ctx.attr.inputs,
             "target": _target_name(ctx.label),
         },
@@ -173,6 +175,7 @@ stoker_model = rule(
         "dims": attr.string_dict(),
         "exported": attr.label(allow_single_file = [".pt2"]),
         "factory": attr.string(),
+        "flags": attr.string_list_dict(),
         "hot_shapes": attr.string_list(),
         "imports": attr.string_list(),
         "inputs": attr.string_dict(),
@@ -180,7 +183,9 @@ stoker_model = rule(
         "weights": attr.output(),
         "_cache": attr.label(default = "//:cache"),
         "_cache_dir": attr.label(default = "//:cache_dir"),
-        "_token_file": attr.label(default = "//:token_file"),
+        "_credentials": attr.label_list(
+            default = ["//:ca_file", "//:signing_key", "//:token_file", "//:trusted_keys"],
+        ),
     },
     toolchains = [TOOLCHAIN_TYPE],
 )

@@ -5,6 +5,7 @@ import torch
 
 LOAD = 'load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")\n'
 SMALL = 'inputs = {"x": "f32[n, 8]"}, dims = {"n": "1..4"}, archs = ["sm_90"]'
+KEYS = ["ca_file", "signing_key", "trusted_keys"]
 MODELS = """\
 import torch
 from library.constants import SCALE
@@ -69,11 +70,13 @@ def test_a_capture_error_is_a_line_and_advice(workspace):
 def test_the_token_stays_out_of_every_action_and_the_url_out_of_capture(workspace, tmp_path):
     (tmp_path / "token").write_text("a-secret")
     flags = ["--@stoker//:cache=http://127.0.0.1:1", f"--@stoker//:token_file={tmp_path}/token"]
+    flags += [f"--@stoker//:{name}=/keys/{name}" for name in KEYS]
     capture, compile = (
         workspace.bazel("aquery", f"mnemonic({mnemonic}, //:encoder)", *flags)
         for mnemonic in ("StokerCapture", "StokerCompile")
     )
     assert f"STOKER_TOKEN_FILE={tmp_path}/token" in compile
+    assert all(f"STOKER_{name.upper()}=/keys/{name}" in compile for name in KEYS)
     assert "a-secret" not in compile
     assert "stoker_capture" in capture
     assert "127.0.0.1" not in capture

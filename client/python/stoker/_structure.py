@@ -1,5 +1,6 @@
 """Nested inputs and outputs, as the pytree specs in a bundle describe them."""
 
+import ast
 import collections
 import contextlib
 import importlib
@@ -48,13 +49,15 @@ class Parameters:
         self._positional = [
             names[i] if i < len(names) else f"args_{i}" for i in range(args.num_children)
         ]
-        self._specs = dict(
-            zip(
-                [*self._positional, *kwargs.context],
-                [*args.children(), *kwargs.children()],
-                strict=True,
-            )
+        specs = zip(
+            [*self._positional, *kwargs.context],
+            [*args.children(), *kwargs.children()],
+            strict=True,
         )
+        # The runtime adds the flags that are attributes.
+        self._specs = {name: child for name, child in specs if not name.startswith("self.")}
+        defaults = (name.partition("=") for name in names[args.num_children :])
+        self._defaults = {name: ast.literal_eval(text) for name, _, text in defaults if text}
 
     def flatten(
         self, args: Sequence[object], kwargs: Mapping[str, object]
@@ -72,9 +75,9 @@ class Parameters:
 
         leaves: list[tuple[str, object]] = []
         for name, spec in self._specs.items():
-            if name not in given:
+            if name not in given and name not in self._defaults:
                 raise self._refusal(f'input "{name}" is missing')
-            self._gather(name, given[name], spec, leaves)
+            self._gather(name, given.get(name, self._defaults.get(name)), spec, leaves)
         return leaves
 
     def _gather(

@@ -1,18 +1,20 @@
 """Writes a .pt2 archive that holds no weights, and is the same bytes on every machine."""
 
 import json
+import math
 import re
 import zipfile
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
-from torch._export.serde.serialize import _dataclass_to_dict, serialize, serialize_tensor_meta
+from torch._export.serde import serialize as serde
 from torch.export import ExportedProgram
 
 from stoker_capture.errors import CaptureError, portable_path, summary
-from stoker_capture.weights import storage_identity, tensor_identity
+from stoker_capture.identity import storage_identity, tensor_identity
 
 _FRAME = re.compile(r'(?<=File ")[^"]+(?=", line)')
 
@@ -50,13 +52,18 @@ def _graph(program: ExportedProgram) -> bytes:
         if stack := node.meta.get("stack_trace"):
             node.meta["stack_trace"] = _FRAME.sub(lambda match: portable_path(match[0]), stack)
         node.meta.pop("from_node", None)  # It holds addresses.
+        if node.target is torch.ops.higher_order.cond:
+            # PyTorch would list a size as a tensor. A branch has the expressions of its sizes.
+            operands = (
+                x for x in node.args[3] if torch.is_tensor(getattr(x, "meta", {}).get("val"))
+            )
+            node.update_arg(3, tuple(operands))
     try:
-        return serialize(
-            program,
-            serialize_state_dict=False,
-            serialize_constants=False,
-            serialize_example_inputs=False,
-        ).exported_program
+        # Export records these two on sizes, but cannot save them.
+        with mock.patch.object(serde, "_SYM_OPS", serde._SYM_OPS | {math.floor, math.ceil}):
+            # Beside the graph it would pickle the weights, and so touch all their memory.
+            with mock.patch.object(serde, "serialize_torch_artifact", return_value=b""):
+                return serde.serialize(program).exported_program
     except Exception as error:
         raise CaptureError(
             f"PyTorch cannot save the exported program: {summary(error)}\n"
@@ -80,7 +87,7 @@ def _payload_config(
             "path_name": file_names.setdefault(identity(tensor), f"{prefix}_{len(file_names)}"),
             "is_param": isinstance(tensor, torch.nn.Parameter),
             "use_pickle": False,
-            "tensor_meta": _dataclass_to_dict(serialize_tensor_meta(tensor)),
+            "tensor_meta": serde._dataclass_to_dict(serde.serialize_tensor_meta(tensor)),
         }
     return config
 

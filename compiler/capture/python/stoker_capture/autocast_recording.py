@@ -4,7 +4,7 @@ Export records an operator before autocast sees it, so by default the casts leav
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -14,32 +14,65 @@ from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.fx.experimental import proxy_tensor
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from stoker_capture import autocast
 from stoker_capture.autocast_rules import Call, policies, with_casts
 from stoker_capture.errors import error_at, line_in_trace
 
+_KEYS = {"cpu": DispatchKey.AutocastCPU, "cuda": DispatchKey.AutocastCUDA}
 
-@contextlib.contextmanager
-def record_autocast() -> Iterator[None]:
+# Runs a call as the operators that the graph should have in its place.
+type Expansion = Callable[[], Any]
+
+
+def record_autocast() -> contextlib.AbstractContextManager[object]:
     """Goes with `cuda_autocast`."""
+
+    def expansion(call: Call) -> Expansion | None:
+        if not (dtype := autocast.region_dtype()):
+            return None
+
+        def run_with_casts() -> Any:
+            with autocast.without_autocast():
+                return with_casts(call, dtype).run()
+
+        if call.operator in policies():
+            return run_with_casts
+        if call.operator.namespace not in ("aten", "prim"):
+            raise autocast.cannot_autocast(call.operator)
+        return _parts_if_cast(call, "cpu")
+
+    return _expanding(expansion)
+
+
+def record_own_autocast() -> contextlib.AbstractContextManager[object]:
+    """For tensors on the device that they will run on, so that PyTorch's own rules apply."""
+
+    def expansion(call: Call) -> Expansion | None:
+        devices = {tensor.device.type for tensor in _tensors(call)}
+        device = "cuda" if "cuda" in devices else "cpu"
+        if not torch.is_autocast_enabled(device):
+            return None
+        if call.operator.has_kernel_for_dispatch_key(_KEYS[device]):
+            return lambda: call.operator._op_dk(_KEYS[device], *call.args, **call.kwargs)
+        return _parts_if_cast(call, device)
+
+    return _expanding(expansion)
+
+
+def _expanding(
+    expansion: Callable[[Call], Expansion | None],
+) -> contextlib.AbstractContextManager[object]:
     decompose = proxy_tensor.maybe_handle_decomp
 
     def expand(recorder: Any, operator: OpOverload, args: Any, kwargs: Any) -> Any:
-        call = Call(operator, args, kwargs)
-        if dtype := autocast.region_dtype():
-            if operator in policies():
-                with recorder, autocast.without_autocast():
-                    return with_casts(call, dtype).run()
-            if operator.namespace not in ("aten", "prim"):
-                raise autocast.cannot_autocast(operator)
-            if _casts_inside(call):
-                with recorder:
-                    return operator.decompose(*args, **kwargs)
+        if run := expansion(Call(operator, args, kwargs)):
+            with recorder:
+                return run()
         return decompose(recorder, operator, args, kwargs)
 
-    with mock.patch.object(proxy_tensor, "maybe_handle_decomp", expand):
-        yield
+    return mock.patch.object(proxy_tensor, "maybe_handle_decomp", expand)
 
 
 def refuse_implicit_autocast(program: ExportedProgram) -> None:
@@ -55,32 +88,46 @@ def refuse_implicit_autocast(program: ExportedProgram) -> None:
             )
 
 
-def _casts_inside(call: Call) -> bool:
-    """Whether `call` is made of other operators, of which autocast changes any."""
+def _parts_if_cast(call: Call, device: str) -> Expansion | None:
+    """If `call` is made of other operators, of which autocast changes any."""
     if not call.operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
-        return False
-    tensors = [x for x in pytree.tree_leaves((call.args, call.kwargs)) if torch.is_tensor(x)]
-    if not any(tensor.is_floating_point() for tensor in tensors):
-        return False
-    fake_mode: Any = torch._guards.detect_fake_mode(tensors)
-    changed = []
+        return None
+    if not any(tensor.is_floating_point() for tensor in _tensors(call)):
+        return None
+    with_autocast = _dtypes_inside(call)
+    with (
+        contextlib.suppress(RuntimeError),  # Its operands may only fit once they are cast.
+        torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEYS[device])),
+    ):
+        if _dtypes_inside(call) == with_autocast:
+            return None
+    return lambda: call.operator.decompose(*call.args, **call.kwargs)
 
-    def watch(inner: Call, dtype: torch.dtype) -> Call:
-        cast = with_casts(inner, dtype)
-        changed.append(_dtypes(cast) != _dtypes(inner))
-        return cast
+
+def _dtypes_inside(call: Call) -> list[torch.dtype]:
+    """Those of every result on the way."""
+    fake_mode: Any = torch._guards.detect_fake_mode(_tensors(call))
+    dtypes = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(
+            self,
+            func: Any,
+            types: object,
+            args: Sequence[Any] = (),
+            kwargs: Mapping[str, Any] | None = None,
+        ) -> Any:
+            result = func(*args, **(kwargs or {}))
+            dtypes.extend(x.dtype for x in pytree.tree_leaves(result) if torch.is_tensor(x))
+            return result
 
     # On copies, so that the trial writes nothing and binds no data-dependent size.
-    with (
-        mock.patch.object(autocast, "with_casts", watch),
-        fake_mode.shape_env.ignore_fresh_unbacked_symbols(),
-    ):
+    with fake_mode.shape_env.ignore_fresh_unbacked_symbols():
         copies = pytree.tree_map_only(torch.Tensor, torch.clone, (call.args, call.kwargs))
-        Call(call.operator, *copies).run()
-    return any(changed)
+        with Watch():
+            Call(call.operator, *copies).run()
+    return dtypes
 
 
-def _dtypes(call: Call) -> list[torch.dtype]:
-    leaves = pytree.tree_leaves((call.args, call.kwargs))
-    dtypes = (leaf.dtype if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves)
-    return [dtype for dtype in dtypes if isinstance(dtype, torch.dtype)]
+def _tensors(call: Call) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves((call.args, call.kwargs)) if torch.is_tensor(leaf)]

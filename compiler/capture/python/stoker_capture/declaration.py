@@ -1,10 +1,10 @@
-"""The `inputs` and `dims` that a user declares for a model."""
+"""The `inputs`, `dims` and `flags` that a user declares for a model."""
 
 import ast
 import contextlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import sympy
 import torch
@@ -87,8 +87,8 @@ class TensorType:
         if not match:
             raise CaptureError(
                 f'{where} is "{text}". Write a dtype and sizes, such as "f32[batch, 3]", or the '
-                'one value that a scalar has, such as "True" or "0.5". '
-                'Pass a number that varies as a tensor: "i64[]".'
+                'one value that a scalar has, such as "True" or "0.5". For an integer that varies, '
+                'write a name from dims. Pass a float that varies as a tensor: "f32[]".'
             )
         dtype = _SHORT_DTYPES.get(match[1], vars(torch).get(match[1]))
         if not isinstance(dtype, torch.dtype):
@@ -110,12 +110,32 @@ class TensorType:
         return [axis.size(sizes) for axis in self.axes]
 
 
-def _parse_input(text: str, where: str) -> object:
-    with contextlib.suppress(ValueError, SyntaxError, TypeError):
+def _parse_scalar(text: str) -> object:
+    """Raises ValueError if `text` is none."""
+    with contextlib.suppress(SyntaxError, TypeError):
         value = ast.literal_eval(text.strip())
         if value is None or isinstance(value, bool | int | float | str):
             return value
-    return TensorType.parse(text, where)
+    raise ValueError(text)
+
+
+def _parse_input(text: str, where: str, dims: Mapping[str, str]) -> object:
+    with contextlib.suppress(ValueError):
+        return _parse_scalar(text)
+    integer = Axis.parse(text)
+    return integer if integer and integer.dim in dims else TensorType.parse(text, where)
+
+
+def _parse_flag(texts: Sequence[str], where: str) -> tuple[object, ...]:
+    example = """["False", "True"], ["1", "2"] or ["'sum'", "None"]"""
+    try:
+        # By their spelling, since True == 1.
+        values = {repr(value): value for value in map(_parse_scalar, texts)}
+    except ValueError as error:
+        raise CaptureError(f"{where} is {list(texts)}. Write Python values: {example}.") from error
+    if not values:
+        raise CaptureError(f"{where} is empty. List its values: {example}.")
+    return tuple(values.values())
 
 
 @dataclass(frozen=True)
@@ -124,23 +144,45 @@ class Declaration:
     dims: Mapping[str, range]
     # Arguments that have one value: True, 3, 0.5, None or "mean".
     scalars: Mapping[str, object] = field(default_factory=dict)
+    # Arguments that vary with a dimension.
+    integers: Mapping[str, Axis] = field(default_factory=dict)
+    # Attributes and arguments that have one of a few values.
+    flags: Mapping[str, Sequence[object]] = field(default_factory=dict)
 
     @staticmethod
-    def parse(inputs: Mapping[str, str], dims: Mapping[str, str]) -> "Declaration":
-        """Sorts both by name: the order in which they were written means nothing."""
-        values = {name: _parse_input(inputs[name], f'inputs["{name}"]') for name in sorted(inputs)}
+    def parse(
+        inputs: Mapping[str, str],
+        dims: Mapping[str, str],
+        flags: Mapping[str, Sequence[str]] | None = None,
+    ) -> "Declaration":
+        """Sorts each by name: the order in which they were written means nothing."""
+        flags = flags or {}
+        if both := inputs.keys() & flags.keys():
+            raise CaptureError(f"{min(both)} is in both inputs and flags. Remove it from one.")
+        values = {n: _parse_input(inputs[n], f'inputs["{n}"]', dims) for n in sorted(inputs)}
         declaration = Declaration(
             {name: value for name, value in values.items() if isinstance(value, TensorType)},
             {name: parse_range(dims[name], f'dims["{name}"]') for name in sorted(dims)},
-            {name: value for name, value in values.items() if not isinstance(value, TensorType)},
+            {n: value for n, value in values.items() if not isinstance(value, TensorType | Axis)},
+            {name: value for name, value in values.items() if isinstance(value, Axis)},
+            {name: _parse_flag(flags[name], f'flags["{name}"]') for name in sorted(flags)},
         )
         declaration._check()
         return declaration
 
+    @property
+    def axes(self) -> dict[str, tuple[Axis, ...]]:
+        """By input. An integer has one."""
+        tensors = {name: tensor.axes for name, tensor in self.inputs.items()}
+        return tensors | {name: (axis,) for name, axis in self.integers.items()}
+
+    def with_scalars(self, scalars: Mapping[str, object]) -> "Declaration":
+        return replace(self, scalars={**self.scalars, **scalars})
+
     def _check(self) -> None:
         unused = set(self.dims)
-        for name, tensor in self.inputs.items():
-            for axis in tensor.axes:
+        for name, axes in self.axes.items():
+            for axis in axes:
                 if axis.dim is None:
                     continue
                 if axis.dim not in self.dims:
@@ -161,7 +203,10 @@ class Declaration:
     def example(self, sizes: Sizes) -> dict[str, object]:
         """Every input, with the tensors uninitialised."""
         tensors = {n: torch.empty(t.shape(sizes), dtype=t.dtype) for n, t in self.inputs.items()}
-        return {**tensors, **self.scalars}
+        return {**tensors, **self.scalars, **self.integers_at(sizes)}
+
+    def integers_at(self, sizes: Sizes) -> dict[str, int]:
+        return {name: axis.size(sizes) for name, axis in self.integers.items()}
 
     def typical_sizes(self) -> dict[str, int]:
         """Sizes inside the ranges that are, where possible, above 1 and different."""

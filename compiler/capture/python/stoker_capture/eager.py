@@ -26,6 +26,10 @@ FLOORS = {torch.float64: 1e-12, torch.float32: 1e-6, torch.float16: 1e-3, torch.
 type Outputs = Mapping[str, torch.Tensor]
 
 
+class OutputMismatch(AssertionError):
+    """Results differ from eager's."""
+
+
 @dataclass(frozen=True)
 class Comparison:
     """One output's largest errors against float64 eager."""
@@ -93,20 +97,20 @@ def compare(module: nn.Module, inputs: Tensors, outputs: Outputs) -> list[Compar
 
 
 def compare_outputs(outputs: Outputs, eager: Outputs, exact: Outputs) -> list[Comparison]:
-    """Raises AssertionError if `outputs` differ from eager's in number, shape or dtype."""
+    """Raises OutputMismatch if `outputs` differ from eager's in number, shape or dtype."""
     got, expected = (
         {name: (tensor.dtype, list(tensor.shape)) for name, tensor in sorted(tensors.items())}
         for tensors in (outputs, eager)
     )
     if got != expected:
-        raise AssertionError(f"The outputs are {got}, but eager's are {expected}.")
+        raise OutputMismatch(f"The outputs are {got}, but eager's are {expected}.")
     return [compare_output(name, outputs[name].cpu(), eager[name], exact[name]) for name in eager]
 
 
 def assert_matches_eager(module: nn.Module, inputs: Tensors, outputs: Outputs) -> list[Comparison]:
     comparisons = compare(module, inputs, outputs)
     if failures := [str(comparison) for comparison in comparisons if not comparison.matches]:
-        raise AssertionError("The results do not match eager:\n" + "\n".join(failures))
+        raise OutputMismatch("The results do not match eager:\n" + "\n".join(failures))
     return comparisons
 
 
@@ -152,6 +156,21 @@ def widen(tree: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, convert, tree)
 
 
+def _run_widest(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Some operators, such as a mixture of experts' grouped product, stop at float32."""
+    try:
+        return operator(*args, **kwargs)
+    except RuntimeError as error:
+        if operator._schema.is_mutable or "Double" not in str(error):
+            raise
+
+    def narrow(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.float() if tensor.dtype == torch.float64 else tensor
+
+    args, kwargs = pytree.tree_map_only(torch.Tensor, narrow, (args, kwargs))
+    return operator(*args, **kwargs)
+
+
 class Float64Results(TorchDispatchMode):
     """Widens what factories and casts return, which `module.double()` does not reach."""
 
@@ -172,7 +191,7 @@ class Float64Results(TorchDispatchMode):
                 return (if_true if predicate else if_false)(*operands)
         if isinstance(func, torch._ops.HigherOrderOperator):
             return widen(func(*args, **(kwargs or {})))
-        result = func(*args, **(kwargs or {}))
+        result = _run_widest(func, args, kwargs or {})
         aliases = any(returned.alias_info for returned in func._schema.returns)
         return (
             result if aliases and func is not torch.ops.aten.lift_fresh.default else widen(result)

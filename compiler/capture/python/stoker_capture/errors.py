@@ -17,6 +17,10 @@ _CAPTURE = PurePath(__file__).parent
 _STANDARD_LIBRARY = PurePath(sysconfig.get_path("stdlib"))
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
+BRANCH_ADVICE = (
+    "Use torch.where to choose between values, or torch.cond to choose between branches."
+)
+
 
 class CaptureError(Exception):
     """The model or its declaration cannot be captured. The message says where, and what to do."""
@@ -29,9 +33,11 @@ def is_user_code(file: str) -> bool:
 
 
 def is_model_code(file: str) -> bool:
-    """Whether `file` is the user's, or that of a library other than PyTorch."""
+    """Whether `file` is the user's, or that of a library other than PyTorch and Stoker."""
     path = PurePath(file)
     if file.startswith("<") or path.is_relative_to(_TORCH) or path.is_relative_to(_CAPTURE):
+        return False
+    if path.match("stoker/_*.py"):
         return False
     if _PACKAGE_FOLDERS.intersection(path.parts):
         return "sympy" not in path.parts
@@ -64,7 +70,10 @@ class SourceLine:
         return linecache.getline(self.file, self.number).strip()
 
     def explain(self, message: str) -> str:
-        return f"{portable_path(self.file)}:{self.number}: {message}\n    {self.text}"
+        return f"{self}: {message}\n    {self.text}"
+
+    def __str__(self) -> str:
+        return f"{portable_path(self.file)}:{self.number}"
 
 
 def innermost_line(lines: Iterable[SourceLine]) -> SourceLine | None:
@@ -86,12 +95,27 @@ def error_at(line: SourceLine | None, message: str, advice: str) -> CaptureError
     return CaptureError(f"{line.explain(message) if line else message}\n{advice}")
 
 
-def error_from(cause: BaseException, message: str, advice: str) -> CaptureError:
-    """Points at the user's line that led to `cause`, or else at a library's."""
+def failed_line(cause: BaseException) -> SourceLine | None:
+    """The user's line that led to `cause`, or else a library's."""
     frames = reversed(list(traceback.walk_tb(cause.__traceback__)))
     lines = [SourceLine(frame.f_code.co_filename, line) for frame, line in frames]
-    users = (line for line in lines if is_user_code(line.file))
-    return error_at(next(users, innermost_line(lines)), message, advice)
+    return next((line for line in lines if is_user_code(line.file)), innermost_line(lines))
+
+
+def error_from(cause: BaseException, message: str, advice: str) -> CaptureError:
+    return error_at(failed_line(cause), message, advice)
+
+
+def internal_error(cause: BaseException) -> str:
+    where = [
+        f" at {portable_path(f.filename)}:{f.lineno}"
+        for f in traceback.extract_tb(cause.__traceback__)
+    ]
+    return (
+        f"internal error{''.join(where[-1:])}: {summary(cause)}\n"
+        "This is a fault in Stoker, not in your model. Please report it with this message, "
+        "and with the traceback that STOKER_TRACEBACK=1 adds."
+    )
 
 
 def summary(cause: BaseException) -> str:

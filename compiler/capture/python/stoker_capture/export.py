@@ -13,7 +13,8 @@ import torch
 import torch.export._trace
 import torch.fx.experimental._config
 from torch import nn
-from torch._guards import SLoc
+from torch._dynamo.source import ConstantSource
+from torch._guards import SLoc, Source
 from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.fx.experimental.symbolic_shapes import (
     ConstraintViolationError,
@@ -29,6 +30,7 @@ from stoker_capture.calling import bind, inference
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
 from stoker_capture.devices import report_device_branches
 from stoker_capture.errors import (
+    BRANCH_ADVICE,
     CaptureError,
     SourceLine,
     current_line,
@@ -36,6 +38,7 @@ from stoker_capture.errors import (
     error_from,
     summary,
 )
+from stoker_capture.integers import carrier, unpack_carriers
 from stoker_capture.python_state import restore_python_state
 from stoker_capture.recurrent import recurrent_shapes
 
@@ -59,19 +62,22 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
     fixed = {
         name: size for name, size in sizes.items() if size < 2 or len(declaration.dims[name]) == 1
     }
-    inputs = declaration.example(sizes)
+    carriers = {name: carrier(value) for name, value in declaration.integers_at(sizes).items()}
+    inputs = declaration.example(sizes) | carriers
     args, kwargs = bind(module, inputs)
     shapes: Any = _dynamic_shapes(declaration, fixed, inputs)
     with (
         report_device_branches(),
         _explain_failure(sizes),
         restore_python_state(module),
+        unpack_carriers(module, (args, kwargs), carriers.values()),
         recurrent_shapes(),
         inference(),
         record_autocast(),
         # By default export assumes, with no guard, that no size is 0 or 1.
         mock.patch.object(torch.fx.experimental._config, "backed_size_oblivious", True),
         _GuardSqueezes(),
+        _full_ranges(),
         _tolerate_guards() as environments,
     ):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
@@ -89,9 +95,9 @@ def _dynamic_shapes(
         if name not in fixed
     }
     shapes = ShapesCollection()
-    for name, tensor in declaration.inputs.items():
+    for name, declared in declaration.axes.items():
         axes = {}
-        for index, axis in enumerate(tensor.axes):
+        for index, axis in enumerate(declared):
             if axis.dim in dims:
                 dim = dims[axis.dim]
                 dim = dim * axis.scale if axis.scale != 1 else dim
@@ -124,6 +130,18 @@ class _GuardSqueezes(TorchFunctionMode):
                 if tensor.dim() and has_guarding_hint(size := tensor.shape[axis]):
                     bool(size == 1)  # Asking records the guard.
         return func(*args, **kwargs)
+
+
+def _full_ranges() -> contextlib.AbstractContextManager[object]:
+    """Even size-obliviously, a dimension that is no axis's size, as in "2*n", would start at 2."""
+    create = ShapeEnv.create_symbol
+
+    def create_symbol(self: ShapeEnv, val: int, source: Source, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(source, ConstantSource):
+            kwargs["do_not_specialize_zero_one"] = True
+        return create(self, val, source, *args, **kwargs)
+
+    return mock.patch.object(ShapeEnv, "create_symbol", create_symbol)
 
 
 @contextlib.contextmanager
@@ -161,7 +179,7 @@ def _explain_failure(sizes: Sizes) -> Iterator[None]:
         raise error_from(
             error,
             "This branches on a tensor's value, which is not known until the model runs.",
-            "Use torch.where to choose between values, or torch.cond to choose between branches.",
+            BRANCH_ADVICE,
         ) from error
     except Exception as error:
         if "in output, which is not a known type" in str(error):

@@ -7,14 +7,14 @@ import sympy
 import torch
 from torch import nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind
+from torch.export.graph_signature import ConstantArgument
 from torch.utils import _pytree as pytree
 
 from stoker_capture.autocast import pytorch_autocast
 from stoker_capture.calling import TakesLeaves
 from stoker_capture.declaration import Axis, Declaration, TensorType
 from stoker_capture.errors import CaptureError, summary
-from stoker_capture.paths import leaf_paths
+from stoker_capture.paths import user_inputs
 
 # For a dimension that was exported with no upper bound.
 _TESTED_SIZES = 64
@@ -47,38 +47,30 @@ class _ByName(TakesLeaves):
 
 
 def _inputs(program: ExportedProgram) -> dict[str, Any]:
-    """A fake tensor or a scalar for each leaf, under the name that the bundle has for it."""
-    nodes = program.graph.find_nodes(op="placeholder")
-    values = [
-        spec.arg.value if isinstance(spec.arg, ConstantArgument) else node.meta["val"]
-        for spec, node in zip(program.graph_signature.input_specs, nodes, strict=True)
-        if spec.kind == InputKind.USER_INPUT
-    ]
-    args, kwargs = pytree.tree_unflatten(values, program.call_spec.in_spec)
-    signature = program.module_call_graph[0].signature
-    names = (signature and signature.forward_arg_names) or [f"args_{i}" for i in range(len(args))]
-    paths = leaf_paths(dict(zip(names, args, strict=False)) | kwargs)
-    return dict(zip(paths, values, strict=True))
+    """A fake tensor or a scalar for each leaf."""
+    return {
+        name: spec.arg.value if isinstance(spec.arg, ConstantArgument) else node.meta["val"]
+        for name, (spec, node) in user_inputs(program).items()
+    }
 
 
 def _declaration(program: ExportedProgram) -> Declaration:
-    inputs = {}
-    dims = {}
+    inputs, integers, dims = {}, {}, {}
+
+    def axis_of(size: int | torch.SymInt, name: str) -> Axis:
+        expression = sympy.sympify(size)
+        if not (axis := Axis.parse(str(expression))):
+            raise CaptureError(f"The test cannot choose a value for {name}'s size {size}.")
+        for symbol in expression.free_symbols:
+            bounds = program.range_constraints[symbol]
+            least = int(max(bounds.lower, 1))
+            greatest = int(bounds.upper) if bounds.upper.is_Integer else least + _TESTED_SIZES
+            dims[symbol.name] = range(least, greatest + 1)
+        return axis
+
     for name, value in _inputs(program).items():
         if isinstance(value, torch.SymInt):
-            raise CaptureError(f"The test cannot choose a value for the integer {name}.")
-        if not torch.is_tensor(value):
-            continue
-        axes = []
-        for size in value.shape:
-            expression = sympy.sympify(size)
-            if not (axis := Axis.parse(str(expression))):
-                raise CaptureError(f"The test cannot choose a value for {name}'s size {size}.")
-            axes.append(axis)
-            for symbol in expression.free_symbols:
-                bounds = program.range_constraints[symbol]
-                least = max(int(bounds.lower), 1)
-                greatest = int(bounds.upper) if bounds.upper.is_Integer else least + _TESTED_SIZES
-                dims[symbol.name] = range(least, greatest + 1)
-        inputs[name] = TensorType(value.dtype, tuple(axes))
-    return Declaration(inputs, dims)
+            integers[name] = axis_of(value, name)
+        elif torch.is_tensor(value):
+            inputs[name] = TensorType(value.dtype, tuple(axis_of(n, name) for n in value.shape))
+    return Declaration(inputs, dims, integers=integers)

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from torch import fx
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec
 from torch.utils import _pytree as pytree
 
 from stoker_capture.errors import CaptureError
@@ -39,6 +42,18 @@ def leaf_paths(arguments: Mapping[str, object]) -> list[str]:
     """The name of each leaf, in the order in which PyTorch flattens them."""
     leaves, _ = pytree.tree_flatten_with_path(dict(arguments))
     return [".".join(pytree.keystr((key,)).strip(".[]'") for key in path) for path, _ in leaves]
+
+
+def user_inputs(program: ExportedProgram) -> dict[str, tuple[InputSpec, fx.Node]]:
+    """Each leaf of the call, under the name that the bundle has for it."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    pairs = zip(program.graph_signature.input_specs, nodes, strict=True)
+    leaves = [(spec, node) for spec, node in pairs if spec.kind == InputKind.USER_INPUT]
+    args, kwargs = pytree.tree_unflatten(range(len(leaves)), program.call_spec.in_spec)
+    signature = program.module_call_graph[0].signature
+    names = (signature and signature.forward_arg_names) or [f"args_{i}" for i in range(len(args))]
+    paths = leaf_paths(dict(zip(names, args, strict=False)) | kwargs)
+    return dict(zip(paths, leaves, strict=True))
 
 
 def guard_source(path: str) -> str:

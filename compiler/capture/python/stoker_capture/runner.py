@@ -21,6 +21,7 @@ def run_bundle(
     device: str = "sim",
     stoker: Path | str = "stoker",
     libraries: Sequence[str] = (),
+    flags: Sequence[str] = (),
 ) -> Outputs:
     """Raises CalledProcessError, with the command's messages, if it fails or refuses."""
     with tempfile.TemporaryDirectory() as directory:
@@ -29,6 +30,7 @@ def run_bundle(
         files = ["--weights", weights, "--inputs", given, "--outputs", results]
         for library in libraries:
             files += ["--library", library]
+        files += [word for flag in flags for word in ("--flag", flag)]
         command = [str(part) for part in (stoker, "run", bundle, *files, "--device", device)]
         subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True)
         return safetensors.torch.load(results.read_bytes())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import sympy
 from torch import nn
+from torch.export import ExportedProgram
 
 from stoker_capture.archive import write_archive
 from stoker_capture.calling import bind
@@ -12,6 +13,8 @@ from stoker_capture.coverage import Region, find_uncovered, holds, python_text, 
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
 from stoker_capture.errors import CaptureError, error_at
 from stoker_capture.export import Guard, Trace, export_at
+from stoker_capture.flags import Setting, settings
+from stoker_capture.integers import replace_carriers
 from stoker_capture.paths import guard_source
 from stoker_capture.python_state import refuse_python_state
 from stoker_capture.size_one import size_one_guards
@@ -27,21 +30,43 @@ def capture(
 
     Error messages of the compiled model name `target` as the place where it was declared.
     """
-    traces = _cover(module.eval(), declaration)
-    refuse_python_state(module, *bind(module, declaration.example(declaration.typical_sizes())))
+    programs = [
+        program
+        for setting in settings(module.eval(), declaration.flags)
+        for program in _programs(module, declaration.with_scalars(setting.arguments), setting)
+    ]
     directory.mkdir(parents=True, exist_ok=True)
     dims = {
-        name: [str(axis) if axis.dim else None for axis in tensor.axes]
-        for name, tensor in declaration.inputs.items()
+        name: [str(axis) if axis.dim else None for axis in axes]
+        for name, axes in declaration.axes.items()
     }
     notes = {"dims": dims} | ({"target": target} if target else {})
-    paths = []
-    for index, trace in enumerate(sorted(traces, key=lambda trace: len(trace.fixed))):
+    # The compiler reads them in the order of their names.
+    digits = len(str(len(programs) - 1))
+    paths = [directory / f"{index:0{digits}}.pt2" for index in range(len(programs))]
+    for program, path in zip(programs, paths, strict=True):
+        write_archive(program, notes, path)
+    return paths
+
+
+def _programs(
+    module: nn.Module, declaration: Declaration, setting: Setting
+) -> list[ExportedProgram]:
+    try:
+        with setting.applied_to(module):
+            traces = _cover(module, declaration)
+            example = declaration.example(declaration.typical_sizes())
+            refuse_python_state(module, *bind(module, example))
+    except CaptureError as error:
+        if declaration.flags:
+            error.args = (f"With {', '.join(setting.assignments())}: {error}",)
+        raise
+    for trace in traces:
         # PyTorch's own list leaves out the guards on a dimension that is no axis's size.
         trace.program._guards_code = _guards_code(trace.guards, declaration)
-        paths.append(directory / f"{index}.pt2")
-        write_archive(trace.program, notes, paths[-1])
-    return paths
+        replace_carriers(trace.program, declaration.integers)
+        setting.record_in(trace.program)
+    return [trace.program for trace in sorted(traces, key=lambda trace: len(trace.fixed))]
 
 
 def _cover(module: nn.Module, declaration: Declaration) -> list[Trace]:
@@ -68,7 +93,8 @@ def _too_many_variants(last: Trace, uncovered: Sizes) -> CaptureError:
         next(failed, None),
         f"The model is a different program at too many sizes: {_MOST_VARIANTS} variants still "
         f"do not cover {describe_sizes(uncovered)}.",
-        "Replace loops and branches on sizes with tensor operations, or narrow dims.",
+        "Replace loops and branches on sizes with tensor operations, or narrow dims. "
+        "For int(x) of a size, write torch.sym_int(x).",
     )
 
 
@@ -80,6 +106,7 @@ def _guards_code(guards: Sequence[Guard], declaration: Declaration) -> list[str]
         for name, tensor in declaration.inputs.items()
         for index, axis in enumerate(tensor.axes)
     ]
+    axes += [(axis, guard_source(name)) for name, axis in declaration.integers.items()]
     for axis, size in sorted(axes, key=lambda pair: (pair[0].scale, abs(pair[0].offset))):
         if axis.offset:
             size = f"({size} {'-' if axis.offset > 0 else '+'} {abs(axis.offset)})"

@@ -7,15 +7,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-
-def storage_identity(tensor: torch.Tensor) -> Hashable:
-    return tensor.untyped_storage()._cdata  # Not its address, which all empty ones share.
-
-
-def tensor_identity(tensor: torch.Tensor) -> Hashable:
-    """Equal for tied weights."""
-    layout = (tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride())
-    return (storage_identity(tensor), layout)
+from stoker_capture.identity import storage_identity, tensor_identity
 
 
 def distinct_weights(module: nn.Module) -> dict[str, torch.Tensor]:

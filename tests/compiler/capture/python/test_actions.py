@@ -46,7 +46,7 @@ class Branching(nn.Module):
 
     def forward(self, x):
         def choose(flag):
-            return torch.cond(flag, lambda y: self.linear(y), lambda y: y.sin(), (x,))
+            return torch.cond(flag, lambda y: self.linear(y), lambda y: y.sin() * x.shape[0], (x,))
 
         return choose(x.sum() > 0), choose(x.sum() <= 0)
 
@@ -127,6 +127,31 @@ def test_nested_inputs_scalars_related_sizes_and_a_hot_shape(build_and_test):
         model([3, torch.arange(6.0)], 0.5, options, None, "mean")
 
 
+class TakesIntegers(nn.Module):
+    def forward(self, x, k, options):
+        if not isinstance(k, int):
+            return x
+        head = x[:k] * k if k < 5 else x[:k].flip(0)
+        if k == 1:
+            head = head + 100
+        return head, torch.arange(options["width"]) + x.shape[0], k
+
+
+def test_integer_arguments_vary_with_their_dimensions(build_and_test):
+    inputs = {"x": "f32[n+8]", "k": "k", "options.width": "2*n+1"}
+    shapes = [{"k": k, "n": n} for k, n in [(1, 1), (3, 2), (8, 4)]]
+    bundle = build_and_test("TakesIntegers", inputs, {"k": "1..8", "n": "1..4"}, shapes)
+
+    model = stoker.load(bundle, device="sim")
+    x = torch.arange(10.0)
+    for k in range(1, 9):
+        torch.testing.assert_close(model(x, k, {"width": 5}), TakesIntegers()(x, k, {"width": 5}))
+    with pytest.raises(stoker.GuardError, match=r'k is 9.*1\.\.8\.\nWiden dims\["k"\]'):
+        model(x, 9, {"width": 5})
+    with pytest.raises(stoker.GuardError, match=r"options\.width is 7"):
+        model(x, 3, {"width": 7})
+
+
 def test_both_branches_of_torch_cond(build_and_test):
     build_and_test("Branching", {"x": "f32[n, 3]"}, {"n": "1..8"}, [{"n": 1}, {"n": 4}])
 
@@ -162,12 +187,21 @@ def test_an_exported_program_with_nested_inputs_is_tested(act, tmp_path, capsys)
             return points[0].x * scale - points[0].y + named["a"]
 
     args = ([Point(torch.ones(3), torch.ones(3))], 2)
-    program = torch.export.export(Model(), args, {"named": {"a": torch.ones(1)}})
+    shapes = ([Point(None, None)], torch.export.Dim.DYNAMIC(min=2, max=5), {"a": None})
+    kwargs = {"named": {"a": torch.ones(1)}}
+    program = torch.export.export(Model(), args, kwargs, dynamic_shapes=shapes)
     program.example_inputs = None
     torch.export.save(program, tmp_path / "m.pt2")
     compile_archives([tmp_path / "m.pt2"], tmp_path / "m.stk")
     assert act("test", exported=str(tmp_path / "m.pt2")) == 0
-    assert "\nok" in capsys.readouterr().out
+    assert capsys.readouterr().out.count("\nok") > 1
+
+
+def test_a_fault_of_ours_says_so(act, capsys):
+    assert act("capture", factory="factories:Custom", inputs=None, dims={}) == 1
+    message = capsys.readouterr().err
+    assert message.startswith("//:m: internal error at ")
+    assert "a fault in Stoker" in message
 
 
 @pytest.mark.parametrize(
@@ -176,7 +210,7 @@ def test_an_exported_program_with_nested_inputs_is_tested(act, tmp_path, capsys)
         ({"x.0": "f32[]", "x.2": "f32[]"}, "lacks x.1"),
         ({"x.0": "f32[]", "x.key": "f32[]"}, "lacks x.1"),
         ({"x.a": "f32[]", "x.a.b": "f32[]"}, "both x.a and x.a.b"),
-        ({"x": "int"}, "a number that varies as a tensor"),
+        ({"x": "int"}, "For an integer that varies, write a name from dims"),
         ({"x": "(1, 2)"}, 'inputs["x"] is "(1, 2)"'),
     ],
 )

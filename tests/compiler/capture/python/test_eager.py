@@ -5,7 +5,13 @@ import torch
 from torch import nn
 
 from stoker_capture import Declaration
-from stoker_capture.eager import assert_matches_eager, randomize, run_eager, run_float64
+from stoker_capture.eager import (
+    Float64Results,
+    assert_matches_eager,
+    randomize,
+    run_eager,
+    run_float64,
+)
 from stoker_capture.exported import load_exported
 from stoker_capture.samples import sample_inputs, sample_sizes
 
@@ -79,3 +85,10 @@ def test_an_exported_program_serves_as_its_own_reference(case, tmp_path):
     assert list(declaration.dims.values()) == [range(2, 7)]
     inputs = sample_inputs(loaded, declaration, sample_sizes(declaration)[0])
     assert assert_matches_eager(loaded, inputs, run_eager(module, inputs))[0].eager_error < 1e-5
+
+
+def test_an_operator_without_a_float64_kernel_runs_in_float32():
+    a, b = torch.ones(2, 4, 4, dtype=torch.float64), torch.ones(2, 4, 4, dtype=torch.float64)
+    with Float64Results():
+        product = torch._grouped_mm(a, b)
+    torch.testing.assert_close(product, a @ b)

@@ -60,6 +60,13 @@ def test_a_model_without_branches_is_one_program_for_the_whole_range(variants):
     assert program["guards_code"] == []
 
 
+def test_a_dimension_that_is_no_axis_keeps_its_range(variants):
+    programs = variants(lambda x: x * 2 if x.shape[0] == 2 else x + 1, "f32[2*n]", n="1..4")
+    assert operators(chosen(programs, 2)) == ["mul.Tensor"]
+    (program,) = variants(torch.relu, "f32[n+8]", n="1..4")
+    assert {"min_val": 1, "max_val": 4} in program["range_constraints"].values()
+
+
 def test_a_branch_on_size_one_gets_its_own_variant(variants):
     programs = variants(lambda x: x * 2 if x.shape[0] == 1 else x + 100)
     assert operators(chosen(programs, 1, 3)) == ["mul.Tensor"]
