@@ -1,0 +1,187 @@
+"""Turns a graph of torch.compile's into one of ATen operators, as export would have recorded it.
+
+The graph is traced again with Dynamo's own symbolic sizes, so whatever that assumes becomes one of
+Dynamo's guards, and the program needs none of its own.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._export.utils import _compiling_state_context
+from torch._library.utils import zip_schema
+from torch._subclasses.fake_tensor import is_fake
+from torch.export._trace import _ignore_backend_decomps
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils import _pytree as pytree
+
+from stoker_capture.autocast_recording import record_own_autocast
+from stoker_capture.errors import CaptureError, SourceLine, error_at, line_in_trace, summary
+from stoker_capture.identity import storage_identity
+
+LEAVE_TO_PYTORCH = (
+    "To leave it to PyTorch, move it into a function that has @torch.compiler.disable."
+)
+
+_KEPT_METADATA = ("val", "stack_trace", "unbacked_bindings")
+_AUTOCAST = (torch.amp._enter_autocast, torch.amp._exit_autocast)
+# No input requires a gradient here, so these change nothing.
+_AUTOGRAD_MODES = (
+    torch._C._set_grad_enabled,
+    torch.autograd.grad_mode._enter_inference_mode,
+    torch.autograd.grad_mode._exit_inference_mode,
+)
+
+
+@dataclass(frozen=True)
+class AtenGraph:
+    module: fx.GraphModule  # Takes what Dynamo's graph takes.
+    written: set[int]  # The positions of the inputs that it writes.
+    leaves_gradients: bool | None  # What it sets torch.is_grad_enabled() to, if it does.
+
+
+def line_of(node: fx.Node) -> SourceLine | None:
+    return line_in_trace(node.stack_trace or "")
+
+
+def first_line(nodes: Iterable[fx.Node]) -> SourceLine | None:
+    return next(filter(None, map(line_of, nodes)), None)
+
+
+def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
+    nodes = graph.graph.find_nodes(op="placeholder")
+    # vmap and its kin do their work below the level at which export records.
+    composite = not any(
+        "functorch" in str(getattr(n.target, "__module__", "")) for n in _nodes(graph)
+    )
+    with (
+        torch._guards.TracingContext.get().fake_mode,
+        _keep_settings(graph),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        enable_python_dispatcher(),
+        _ignore_backend_decomps(),
+        _compiling_state_context(),
+        record_own_autocast() if composite else contextlib.nullcontext(),
+        fx.traceback.preserve_node_meta(),
+    ):
+        inputs = [_stand_in(node, value) for node, value in zip(nodes, examples, strict=True)]
+        module = make_fx(lambda *args: _Replay(graph).run(*args), pre_dispatch=composite)(*inputs)
+    for node in reversed(_nodes(module)):
+        node.meta = {key: node.meta[key] for key in _KEPT_METADATA if key in node.meta}
+        if node.target in _AUTOGRAD_MODES:
+            node.graph.erase_node(node)
+        elif node.op == "get_attr" and is_fake(getattr(node.graph.owning_module, node.target)):
+            line = first_line(node.users)
+            raise error_at(line, "This uses a tensor that no operator made.", LEAVE_TO_PYTORCH)
+    modes = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    changed = bool(modes) and modes[-1].args[0] != torch.is_grad_enabled()
+    return AtenGraph(module, _written_inputs(module.graph), modes[-1].args[0] if changed else None)
+
+
+def _nodes(module: fx.GraphModule) -> list[fx.Node]:
+    graphs = (child.graph for child in module.modules() if isinstance(child, fx.GraphModule))
+    return [node for graph in graphs for node in graph.nodes]
+
+
+def _written_inputs(graph: fx.Graph) -> set[int]:
+    inputs = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
+    positions = {storage_identity(x): i for i, x in enumerate(inputs) if torch.is_tensor(x)}
+    written = set()
+    for node in graph.nodes:
+        if not isinstance(node.target, torch._ops.OpOverload):
+            continue
+        for parameter, value in zip_schema(node.target._schema, node.args, node.kwargs):
+            for operand in pytree.tree_leaves(value) if parameter.is_write else []:
+                if operand and (storage := storage_identity(operand.meta["val"])) in positions:
+                    written.add(positions[storage])
+                    if torch.Tag.inplace_view in node.target.tags:
+                        message = "This changes an input's memory, shape or strides in place."
+                        advice = "Use copy_() to change its values, or a form that returns a view."
+                        raise error_at(line_of(node), message, advice)
+    return written
+
+
+def _stand_in(node: fx.Node, example: object) -> object:
+    """A tensor with the input's symbolic layout, and none of its history."""
+    value = node.meta.get("example_value")
+    if isinstance(value, torch.SymInt):
+        return value
+    line = first_line(node.users)
+    if (
+        type(example) not in (torch.Tensor, torch.nn.Parameter)
+        or not isinstance(value, torch.Tensor)
+        or value.layout != torch.strided
+        or value.is_nested
+    ):
+        message = f"This takes a {type(example).__name__}, but Stoker takes plain, dense tensors."
+        raise error_at(line, message, LEAVE_TO_PYTORCH)
+    # Dynamo's own stand-in has the layout that the graph leaves it with.
+    context = torch._guards.TracingContext.get()
+    if (sizes := context.tensor_to_context.get(example)) is not None:
+        value = context.fake_mode.from_tensor(
+            example, static_shapes=False, symbolic_context=sizes, source=sizes.tensor_source
+        )
+    # Dynamo traces a result of random.random() as float32, and then passes float64.
+    is_float = node.meta["grapharg"].pass_arg_as_tensor and value.is_floating_point()
+    dtype = torch.float64 if is_float else value.dtype
+    return torch.empty_strided(value.shape, value.stride(), dtype=dtype, device=value.device)
+
+
+@contextlib.contextmanager
+def _keep_settings(graph: fx.GraphModule) -> Iterator[None]:
+    """A compiled graph would not change PyTorch's global settings, so Dynamo's must not."""
+    before = torch._C._dynamo.guards.GlobalStateGuard()
+    yield
+    if not before.check():
+        calls = (node for node in reversed(graph.graph.nodes) if node.op == "call_function")
+        raise error_at(
+            next((line_of(node) for node in calls if "example_value" not in node.meta), None),
+            f"This leaves a setting of PyTorch's changed: {before.reason().strip()}.",
+            "Change it in a `with` block, or before the call.",
+        )
+
+
+def _is_same_view(a: torch.Tensor, b: object) -> bool:
+    def layout(x: torch.Tensor) -> str:  # As text, because comparing sizes would add guards.
+        return f"{storage_identity(x)} {x.dtype} {x.shape} {x.stride()} {x.storage_offset()}"
+
+    return isinstance(b, torch.Tensor) and layout(a) == layout(b)
+
+
+class _Replay(fx.Interpreter):
+    def __init__(self, graph: fx.GraphModule) -> None:
+        super().__init__(graph)
+        self.extra_traceback = False
+
+    def run_node(self, node: fx.Node) -> Any:
+        value = node.meta.get("example_value")
+        if node.target == "item" and isinstance(value, torch.SymFloat) and value.node.has_hint():
+            # A Python float that has varied arrives in a tensor. This guards its value instead.
+            return guard_scalar(value)
+        try:
+            return super().run_node(node)
+        except CaptureError:
+            raise
+        except Exception as error:
+            message = f"PyTorch cannot trace this: {summary(error)}"
+            raise error_at(line_of(node), message, LEAVE_TO_PYTORCH) from error
+
+    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if target in _AUTOGRAD_MODES:
+            return None
+        if target is torch._C._autograd._get_data_attr:  # The tracer would not see it.
+            return args[0].detach()
+        if target is torch.Tensor.set_ and len(args) == 2 and _is_same_view(*args):
+            return args[0]  # The second half of `x.data += y`.
+        if target in _AUTOCAST:
+            with torch._C.DisableTorchFunction():  # The tracer would record it, and not run it.
+                return target(*args)
+        if target is torch.ops.higher_order.tag_activation_checkpoint:
+            return _Replay(args[0]).run(*args[1:])
+        return super().call_function(target, args, kwargs)
