@@ -15,6 +15,7 @@ stoker_cc_library(
         "//compiler/capture:pt2_reader",
         "//compiler/capture:source_location",
         "//compiler/codegen",
+        "//compiler/folding",
         "//compiler/fusion",
         "//compiler/graph",
         "//compiler/lowering",

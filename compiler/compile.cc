@@ -8,6 +8,7 @@
 #include "artifact/validate.h"
 #include "compiler/codegen/generate.h"
 #include "compiler/keys.h"
+#include "compiler/planning/setup_steps.h"
 
 namespace stoker::compiler {
 namespace {
@@ -181,6 +182,7 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
   }
   if (!fresh.empty()) cache.put(fresh);
 
+  keep_state_out_of_setup(bundle.variants);
   link(bundle, kernels, builds);
   return result;
 }

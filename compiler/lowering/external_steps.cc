@@ -4,7 +4,6 @@
 #include "compiler/capture/operator_effects.h"
 #include "compiler/graph/layout.h"
 #include "compiler/graph/simplify.h"
-#include "compiler/lowering/stored_form.h"
 
 namespace stoker::compiler {
 namespace {
@@ -18,15 +17,14 @@ class Operands {
  public:
   explicit Operands(const Memory& memory) : memory_(memory) {}
 
-  void add(TensorRef& tensor, Strides allowed) {
-    const StoredForm form = stored_form(memory_.read(tensor.buffer), allowed);
+  void add(TensorRef& tensor) {
     read.push_back(tensor.buffer);
-    tensor = {append(form.base), form.view};
+    tensor.buffer = append(memory_.read(tensor.buffer));
   }
 
-  void add(Argument& argument, Strides allowed, bool is_written) {
+  void add(Argument& argument, bool is_written) {
     if (auto* list = std::get_if<Argument::List>(&argument.value)) {
-      for (Argument& item : *list) add(item, allowed, is_written);
+      for (Argument& item : *list) add(item, is_written);
     } else if (auto* number = std::get_if<artifact::FloatRef>(&argument.value)) {
       number->buffer = append(memory_.read(number->buffer));
     } else if (auto* tensor = std::get_if<TensorRef>(&argument.value); tensor && is_written) {
@@ -34,7 +32,7 @@ class Operands {
       written.emplace_back(tensor->buffer, copy);
       tensor->buffer = append(copy);
     } else if (tensor) {
-      add(*tensor, allowed);
+      add(*tensor);
     }
   }
 
@@ -50,18 +48,6 @@ class Operands {
 
   const Memory& memory_;
 };
-
-// Lowering drops every `clone` and `contiguous`, so each call must say what it needs.
-Strides operand_strides(const artifact::Call& call, std::string_view argument) {
-  const std::string_view name = aten_name(call.op);
-  // A convolution's result follows its input's layout, and we ask for a contiguous one.
-  if (call.kind != artifact::Call::Kind::kLibrary || name.find("conv") != std::string_view::npos) {
-    return Strides::kContiguous;
-  }
-  if (name != "scaled_dot_product_attention") return Strides::kAny;
-  // On a GPU, other layouts are rejected or take the slow path. ATen pads a mask's rows itself.
-  return argument == "attn_mask" ? Strides::kAlignedStart : Strides::kAlignedRows;
-}
 
 // The layout that we ask of a result. It is the one that a GPU gives, so as to need no copy.
 Shape result_strides(std::string_view name, Shape shape) {
@@ -120,7 +106,7 @@ void add_external_call(artifact::Call call, const artifact::Program& program, Me
   Operands operands(memory);
   bool returns_written = false;
   for (artifact::NamedArgument& named : call.arguments) {
-    operands.add(named.value, operand_strides(call, named.name), named.written);
+    operands.add(named.value, named.written);
     returns_written |= named.written && !name.empty() && !named.name.starts_with("running_");
   }
 
@@ -157,8 +143,8 @@ void add_external_call(artifact::Call call, const artifact::Program& program, Me
 void add_branch(artifact::Branch branch, const artifact::Program& program, Memory& memory,
                 TensorGraph& graph) {
   Operands operands(memory);
-  operands.add(branch.predicate, Strides::kAny, false);
-  for (TensorRef& operand : branch.operands) operands.add(operand, Strides::kContiguous);
+  operands.add(branch.predicate, false);
+  for (TensorRef& operand : branch.operands) operands.add(operand);
   const std::vector<artifact::Result> results = branch.results;
   const ValueId external = graph.add_external(std::move(branch), operands.values);
   define_results(results, "", external, program, memory, graph);

@@ -9,9 +9,13 @@ stoker_cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//artifact:bundle",
         "//artifact:program",
+        "//compiler/capture:operator_effects",
         "//compiler/codegen",
+        "//compiler/folding",
         "//compiler/fusion",
         "//compiler/graph",
+        "//compiler/lowering",
     ],
 )

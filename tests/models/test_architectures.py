@@ -76,11 +76,18 @@ CASES = {
     "vit": images(vit, 32, "pixel_values"),
     "swin": images(swin, 40, "pixel_values"),
 }
+# The most launches, and the library calls, of one inference. benchmarks/calls.py has full sizes.
+CALLS = {"bert": (9, 11), "llama": (17, 12), "resnet18": (18, 21)}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_float32_matches_eager(name, tmp_path):
-    assert_few_fallbacks(check(CASES[name], tmp_path))
+    report = check(CASES[name], tmp_path)
+    assert_few_fallbacks(report)
+    if name in CALLS:
+        launches, library_calls = CALLS[name]
+        assert report["launches"] <= launches
+        assert (report["library_calls"], report["fallback_calls"]) == (library_calls, 0)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=["bfloat16", "float16"])
