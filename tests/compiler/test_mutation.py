@@ -163,12 +163,17 @@ def test_what_cannot_be_followed_is_refused_with_its_line(tmp_path, function):
 
 
 def test_a_write_that_the_compiler_does_not_know_is_refused_at_load(tmp_path):
-    def function(x):
-        values, positions = torch.empty(4, 4), torch.empty(4, 4, dtype=torch.int64)
-        torch.sort(x, out=(values, positions))
-        return values + positions
+    """An export does not say what a custom operator writes. Stoker's own capture does."""
 
-    with pytest.raises(stoker.Error, match=r"(?s)test_mutation\.py:\d+.*without `out=`"):
+    @torch.library.custom_op("mutation_test::double", mutates_args=["x"])
+    def double(x: torch.Tensor) -> None:
+        x.mul_(2)
+
+    def function(x):
+        double(x)
+        return x + 1
+
+    with pytest.raises(stoker.Error, match=r"(?s)test_mutation\.py:\d+.*writes"):
         harness.compile_model(function, tmp_path, [matrix()]).load()
 
 

@@ -65,8 +65,9 @@ std::string zip_up(const Members& members) {
 
 std::vector<std::string> seeds() {
   std::vector<std::string> archives;
-  for (const char* path : {"tests/compiler/capture/archives/torch_2_14.pt2",
-                           "tests/fuzz/seeds/functional.pt2", "tests/fuzz/seeds/numbers.pt2"}) {
+  for (const char* path :
+       {"tests/compiler/capture/archives/torch_2_14.pt2", "tests/fuzz/seeds/functional.pt2",
+        "tests/fuzz/seeds/loops.pt2", "tests/fuzz/seeds/numbers.pt2"}) {
     Members members = unzip(artifact::read_file(path));
     std::erase_if(members, [](const auto& member) { return member.first.ends_with(".pt"); });
     for (auto& [name, contents] : members) {

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import torch
+from torch._higher_order_ops import scan
 from torch.utils import _pytree as pytree
 
 Pair = collections.namedtuple("Pair", ["left", "right"])
@@ -28,6 +29,12 @@ class Numbers(torch.nn.Module):
         return y.new_full([x.long().sum().item()], x.max().item() * 2)
 
 
+class Loops(torch.nn.Module):
+    def forward(self, x, places):
+        last, steps = scan(lambda a, b: (a + b, a * b), x[0].clone(), x)
+        return last[: torch.sym_int(x.shape[1] * 0.7)], steps.tensor_split(places)[0]
+
+
 def save(program, name, notes=None):
     for module in program.graph_module.modules():
         for line, node in enumerate(module.graph.nodes):
@@ -39,6 +46,9 @@ def save(program, name, notes=None):
 if __name__ == "__main__":
     pair = Pair(torch.ones(2, 3), torch.tensor([1]))
     save(torch.export.export(Functional(), (pair, "floor")).run_decompositions({}), "functional")
+    sizes = {1: torch.export.Dim.AUTO}, None
+    example = torch.ones(2, 10), torch.tensor([1])
+    save(torch.export.export(Loops(), example, dynamic_shapes=sizes), "loops")
     sizes = ({0: 2 * torch.export.Dim("n", max=8)},)
     notes = {"target": "//:m", "dims": {"x": ["2*n", 3]}, "writes": {"my.op.default": ["out"]}}
     save(
