@@ -71,6 +71,8 @@ def inference() -> Iterator[None]:
 
 def uncompiled_branches() -> contextlib.AbstractContextManager[object]:
     """Even in eager mode torch.cond goes through Dynamo, which cannot run under a mode of ours."""
+    if not hasattr(torch._higher_order_ops.utils, "_hop_compile_and_call"):  # PyTorch 2.11
+        return mock.patch.object(torch, "compile", lambda function, **options: function)
     return mock.patch(
         "torch._higher_order_ops.utils._hop_compile_and_call",
         lambda function, args, kwargs=None: function(*args, **(kwargs or {})),

@@ -20,7 +20,6 @@ from torch.fx.experimental.symbolic_shapes import (
     ConstraintViolationError,
     GuardOnDataDependentSymNode,
     ShapeEnv,
-    has_guarding_hint,
 )
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
@@ -127,7 +126,8 @@ class _GuardSqueezes(TorchFunctionMode):
             tensor = next(filter(torch.is_tensor, leaves))
             axes = [leaf for leaf in leaves if leaf is not tensor]
             for axis in axes or range(tensor.dim()):
-                if tensor.dim() and has_guarding_hint(size := tensor.shape[axis]):
+                size = tensor.shape[axis] if tensor.dim() else None
+                if isinstance(size, torch.SymInt) and size.node.has_hint():
                     bool(size == 1)  # Asking records the guard.
         return func(*args, **kwargs)
 
