@@ -84,7 +84,11 @@ CASES = [
         "when a factor other than 1 may leave a size as it is",
         keeps_a_size_that_it_scales,
     ),
-    ("gather index index_select native_*_norm unbind", "of an empty tensor", has_empty_tensor),
+    (
+        "batch_norm gather index index_select native_*_norm unbind",
+        "of an empty tensor",
+        has_empty_tensor,
+    ),
     (
         "flip gather index_copy index_select roll unfold",
         "of a tensor of rank 0",
