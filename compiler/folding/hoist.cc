@@ -75,7 +75,7 @@ class Chooser {
         if (!proves(both(less_equal(0, index), less(index, source[n])), inside)) return true;
       }
     }
-    return (value.as_view() || value.as<primitive::Pointwise>()) &&
+    return (value.as<primitive::Reindex>() || value.as<primitive::Pointwise>()) &&
            std::ranges::any_of(value.operands, [&](ValueId x) { return strays_[x]; });
   }
 

@@ -1,5 +1,6 @@
 """A convolution and a norm that was folded into it need no launch."""
 
+import harness
 import pytest
 import torch
 from compiler.folding.plans import Layers, check, plan_of, random, weight
@@ -148,3 +149,15 @@ def test_a_scale_alone_stays_out_of_a_float16_filter(tmp_path):
         lambda m, x: (F.conv1d(x, m.filter).float() * 1e6).half(), filter=weight(2, 2, 3)
     )
     check(module.half(), tmp_path, random(1, 2, 8, dtype=torch.float16) * 1e-3)
+
+
+def test_the_bundle_keeps_the_captured_graph_and_its_lines(tmp_path):
+    def forward(m, x):
+        y = F.conv2d(x, m.conv.weight)
+        return F.batch_norm(y, m.norm.running_mean, m.norm.running_var)
+
+    bundle = check(layers(forward), tmp_path, random(2, 4, 5, 5)).compiled.bundle
+    norm_line = forward.__code__.co_firstlineno + 2
+    assert f"test_batch_norm.py:{norm_line}" in harness.run_stoker("inspect", bundle).stdout
+    weights = bundle.with_suffix(".pt2")
+    harness.run_stoker("verify", bundle, "--weights", weights, "--device", "sim")
