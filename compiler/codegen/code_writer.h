@@ -21,6 +21,11 @@ class CodeWriter {
     ++depth_;
   }
 
+  void open() {
+    line("{{");
+    ++depth_;
+  }
+
   void blank() { text_ += "\n"; }
 
   void close() {

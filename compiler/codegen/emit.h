@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "compiler/codegen/schedule.h"
@@ -15,9 +14,6 @@ struct EmittedKernel {
 };
 
 // The source is canonical: its names count up in order of use, and the kernel's own is a hash.
-EmittedKernel emit(const ScheduledNest& scheduled, bool wide_indices);
-
-// The device code that every kernel's source starts with.
-std::string_view prelude();
+EmittedKernel emit(const ScheduledKernel& scheduled, bool wide_indices);
 
 }  // namespace stoker::compiler

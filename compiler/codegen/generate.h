@@ -20,8 +20,8 @@ class KernelTable {
   std::map<std::string, int> numbers_;  // by source
 };
 
-// The general kernel for a nest and, where the ranges leave it open, a faster one behind a guard.
+// The general kernel for a nest and, where the ranges leave it open, faster ones behind guards.
 // In the result, a buffer's number is a `ValueId`.
-artifact::Launch generate(const LoopNest& nest, const Ranges& sizes, KernelTable& table);
+artifact::Launch generate(const LoopNest& nest, const TensorGraph& graph, KernelTable& table);
 
 }  // namespace stoker::compiler

@@ -72,12 +72,15 @@ class Magnitudes {
 
 }  // namespace
 
-Expr fits_32_bits(ScheduledNest scheduled) {
-  Magnitudes magnitudes(scheduled.ranges);
-  magnitudes.of(scheduled.nest.rows);
-  magnitudes.of(scheduled.nest.columns);
-  scheduled.nest.for_each_expr([&](const Expr& expr) { magnitudes.of(expr); });
-  return magnitudes.condition();
+Expr fits_32_bits(ScheduledKernel kernel) {
+  Expr condition = 1;
+  for (auto& [nest, schedule, ranges] : kernel.phases) {
+    Magnitudes magnitudes(ranges);
+    for (const Expr& extent : {kernel.blocks, nest.rows, nest.columns}) magnitudes.of(extent);
+    nest.for_each_expr([&](const Expr& expr) { magnitudes.of(expr); });
+    condition = both(condition, magnitudes.condition());
+  }
+  return condition;
 }
 
 }  // namespace stoker::compiler

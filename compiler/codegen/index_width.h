@@ -4,8 +4,8 @@
 
 namespace stoker::compiler {
 
-// A condition on sizes under which no index of the nest, and no step in computing one, leaves 32
+// A condition on sizes under which no index of the kernel, and no step in computing one, leaves 32
 // bits.
-Expr fits_32_bits(ScheduledNest scheduled);
+Expr fits_32_bits(ScheduledKernel kernel);
 
 }  // namespace stoker::compiler

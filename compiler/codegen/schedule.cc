@@ -2,130 +2,177 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
+#include "compiler/codegen/one_pass.h"
+#include "compiler/codegen/placement.h"
+#include "compiler/codegen/tiling.h"
+#include "compiler/codegen/vectorize.h"
+#include "compiler/fusion/traffic.h"
+#include "compiler/graph/limits.h"
 #include "compiler/graph/simplify.h"
 
 namespace stoker::compiler {
 namespace {
 
-constexpr int kVectorBytes = 16;
+using Kind = Schedule::Kind;
+using limits::kWarpSize;
+
 constexpr int kBlockThreads = 128;
-// A row stays in registers up to kMaxTeam * kHeldElements elements. A block of that many threads
-// has 128 registers for each on every architecture, which leaves room for several values.
+constexpr int kStreamingThreads = 256;
 constexpr int kMaxTeam = 512;
-constexpr int kHeldElements = 16;
-constexpr int kMaxHeldVectors = 8;
-constexpr int kStreamingTeam = 256;
+
+// With 64 bytes of loads in flight, half a multiprocessor's threads cover memory's latency.
+constexpr int kRegistersInFlight = 16;
+// What a thread takes of a row, and the most that it will take to keep the row in registers.
+constexpr int kUsualElements = 16;
+constexpr int kMaxElements = 32;
+constexpr int kMaxSteps = 16;
+// For addresses, accumulators and the math library.
+constexpr int kReservedRegisters = 56;
+// Steps are unrolled, and beyond this many instructions NVRTC takes longer than they are worth.
+constexpr int kMaxUnrolled = 2048;
+
 // Where threads advance along the rows, one thread walks this many columns alone.
 constexpr int kMaxSerialColumns = 64;
-constexpr int kColumnTeam = 16;
+// And teams are spaced by a warp if there are blocks enough, or else by one cache line.
+constexpr int kCloseSpacing = 8;
 
-struct Access {
-  const Expr* offset;
-  DType dtype;
+int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+// How many steps a thread has registers for.
+class StepBudget {
+ public:
+  explicit StepBudget(ScheduledNest scheduled) : width_(scheduled.schedule.width) {
+    scheduled.schedule.steps = 2;
+    const Placement placement(scheduled);
+    registers_ = std::max(placement.registers_per_step(), 1);
+    rereads_ = std::ranges::count_if(placement.rounds(), &Placement::Round::has_pass) > 1;
+    unrollable_ = kMaxUnrolled / width_ / static_cast<int>(scheduled.nest.body.size());
+  }
+
+  int in_flight() const { return limit(kRegistersInFlight / registers_); }
+  int usual() const { return limit(std::min(kUsualElements / width_, fitting(kMaxTeam))); }
+  // More than the usual pays if it saves a read, or unrolls a window that one thread walks alone.
+  int most(int threads, int team) const {
+    if (team == 1) return std::clamp(std::min(fitting(threads), unrollable_), 1, kMaxSteps);
+    if (!rereads_) return usual();
+    return std::clamp(std::min(kMaxElements / width_, fitting(threads)), 1, kMaxElements);
+  }
+  bool rereads() const { return rereads_; }
+
+ private:
+  int fitting(int threads) const {
+    return (limits::registers_per_thread(threads) - kReservedRegisters) / registers_;
+  }
+  int limit(int steps) const { return std::clamp(std::min(steps, unrollable_), 1, kMaxSteps / 2); }
+
+  int width_;
+  int registers_;
+  int unrollable_;
+  bool rereads_;
 };
 
-std::vector<Access> accesses_of(const LoopNest& nest) {
-  std::vector<Access> accesses;
-  for (const Instruction& instruction : nest.body) {
-    if (const auto* load = instruction.as<loop::Load>())
-      accesses.push_back({&load->offset, instruction.dtype});
-  }
-  for (const Store& store : nest.stores)
-    accesses.push_back({&store.offset, nest.body[store.value].dtype});
-  return accesses;
+ScheduledKernel pointwise(ScheduledNest scheduled) {
+  Schedule& schedule = scheduled.schedule;
+  // A small tensor is done soonest by as many threads as it has vectors.
+  const Interval vectors = scheduled.ranges.bounds(scheduled.nest.rows);
+  const int64_t one_wave = 4 * limits::kBlocksToFillAGpu * kBlockThreads;
+  int64_t steps = std::max(StepBudget(scheduled).in_flight(), 2);
+  steps = std::min({steps, vectors.high / one_wave, std::max<int64_t>(vectors.low / one_wave, 2)});
+  schedule.steps = static_cast<int>(std::bit_floor<uint64_t>(std::max<int64_t>(steps, 1)));
+
+  const Expr step = schedule.steps > 1 ? Expr::symbol(kStep) : 0;
+  schedule.positions[kRow] =
+      (Expr::symbol(kBlock) * schedule.steps + step) * kBlockThreads + Expr::symbol(kThread);
+  const Expr blocks = ceil_div(scheduled.nest.rows, int64_t{kBlockThreads} * schedule.steps);
+  return {.phases = {std::move(scheduled)}, .blocks = blocks, .threads = kBlockThreads};
 }
 
-// How far apart in memory a warp's accesses lie if its threads advance along `variable`, summed
-// over the accesses that move with both variables.
-double scatteredness(const LoopNest& nest, const Ranges& ranges, SymbolId variable) {
-  const int64_t steps = std::min<int64_t>(ranges.typical(ranges.extent(variable)), kWarpSize) - 1;
-  if (steps <= 0) return std::numeric_limits<double>::infinity();
-  double total = 0;
-  for (const auto& [offset, dtype] : accesses_of(nest)) {
-    if (!offset->uses(kRow) || !offset->uses(kColumn)) continue;
-    const auto span =
-        static_cast<double>(ranges.typical(offset->substitute(variable, steps) - *offset));
-    // Beyond a 32-byte sector, further is no worse.
-    total += std::min(std::abs(span) / static_cast<double>(steps) * size_of(dtype), 32.0);
+// A part of a warp for a short row, and whole warps for a longer one.
+int team_for_rows(int64_t columns, const Schedule& schedule, const StepBudget& budget) {
+  if (columns <= kWarpSize) {
+    const int team = static_cast<int>(std::bit_ceil<uint64_t>(std::max<int64_t>(columns, 1)));
+    return schedule.width > 1 && team >= 2 * kCloseSpacing ? team / 2 : team;
   }
-  return total;
+  const int64_t warps = divide_up(columns, int64_t{budget.usual()} * kWarpSize);
+  if (warps * kWarpSize <= kMaxTeam) return static_cast<int>(warps) * kWarpSize;
+  return columns <= int64_t{kMaxTeam} * budget.most(kMaxTeam, kMaxTeam) ? kMaxTeam
+                                                                        : kStreamingThreads;
 }
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int spacing_for_columns(int64_t columns, int64_t rows, const StepBudget& budget) {
+  const int serial = budget.rereads() ? budget.most(kBlockThreads, 1) : kMaxSteps;
+  const bool plenty = rows >= limits::kBlocksToFillAGpu * kBlockThreads;
+  if (columns <= (plenty && !budget.rereads() ? kMaxSerialColumns : serial)) return 1;
+  const int warps = kStreamingThreads / kWarpSize;
+  const int64_t held_by_warps = int64_t{warps} * budget.most(kStreamingThreads, warps);
+  if (budget.rereads() && columns > held_by_warps) return kCloseSpacing;
+  return plenty || columns <= kMaxSerialColumns ? kWarpSize : kCloseSpacing;
+}
 
-void assign_threads(Schedule& schedule, int64_t most_columns) {
-  const bool along_columns = schedule.along == kColumn;
-  const int64_t most_held = std::clamp(kHeldElements / schedule.width, 1, kMaxHeldVectors);
-  if (!along_columns) {
-    schedule.team = most_columns <= kMaxSerialColumns ? 1 : kColumnTeam;
-  } else if (most_columns <= kWarpSize) {
-    schedule.team = static_cast<int>(std::bit_ceil<uint64_t>(std::max<int64_t>(most_columns, 1)));
-  } else if (most_columns <= kMaxTeam * most_held) {
-    schedule.team = static_cast<int>(divide_up(most_columns, most_held * kWarpSize) * kWarpSize);
+ScheduledKernel reduction(ScheduledNest scheduled, int64_t longest_row) {
+  auto& [nest, schedule, ranges] = scheduled;
+  const StepBudget budget(scheduled);
+  int64_t columns = ranges.bounds(nest.columns).high;
+  if (schedule.kind == Kind::kRowReduction) {
+    columns = std::min(columns, longest_row / schedule.width);
+    schedule.team = team_for_rows(columns, schedule, budget);
   } else {
-    schedule.team = kStreamingTeam;
+    schedule.spacing = spacing_for_columns(columns, ranges.typical(nest.rows), budget);
+    schedule.team = schedule.spacing == 1 ? 1 : kStreamingThreads / schedule.spacing;
   }
-  if (most_columns <= schedule.team * most_held) {
-    schedule.held = static_cast<int>(std::max<int64_t>(divide_up(most_columns, schedule.team), 1));
+  const int span = schedule.team * schedule.spacing;
+  const int threads = span > kWarpSize ? span : kBlockThreads;
+
+  const int64_t steps = std::max<int64_t>(divide_up(columns, schedule.team), 1);
+  schedule.streams = steps > budget.most(threads, schedule.team);
+  schedule.steps = schedule.streams ? budget.usual() : static_cast<int>(steps);
+  if (schedule.streams) gather_statistics_in_one_pass(nest);
+
+  const Expr thread = Expr::symbol(kThread);
+  const int rows_per_block = threads / schedule.team;
+  schedule.positions[kRow] = Expr::symbol(kBlock) * rows_per_block +
+                             floor_div(thread, span) * schedule.spacing +
+                             mod(thread, schedule.spacing);
+  schedule.positions[kColumn] = (schedule.streams ? Expr::symbol(kChunk) : 0) +
+                                Expr::symbol(kStep) * schedule.team + member_of_team(schedule);
+  const Expr blocks = ceil_div(nest.rows, rows_per_block);
+  return {.phases = {std::move(scheduled)}, .blocks = blocks, .threads = threads};
+}
+
+ScheduledKernel choose_schedule(const LoopNest& nest, const Ranges& sizes, int64_t longest_row) {
+  if (!nest.has_reduction()) {
+    if (std::optional<ScheduledKernel> tiled = schedule_in_tiles(nest, sizes)) return *tiled;
+    return pointwise(vectorize(nest, {}, sizes));
   }
-  if (along_columns) {
-    schedule.threads = schedule.team > kWarpSize ? schedule.team : kBlockThreads;
-  } else {
-    schedule.threads = schedule.team > 1 ? schedule.team * kWarpSize : kBlockThreads;
-  }
+  const SymbolId along = contiguous_variable(nest, sizes);
+  const Kind kind = along == kColumn ? Kind::kRowReduction : Kind::kColumnReduction;
+  return reduction(vectorize(nest, {.kind = kind, .along = along}, sizes), longest_row);
 }
 
 }  // namespace
 
-int preferred_width(const LoopNest& nest) {
-  // Masks and indices are a small part of the traffic beside the numbers that they select.
-  int narrowest = kVectorBytes;
-  int narrowest_float = kVectorBytes;
-  int widest = 1;
-  for (const auto& [offset, dtype] : accesses_of(nest)) {
-    narrowest = std::min(narrowest, size_of(dtype));
-    widest = std::max(widest, size_of(dtype));
-    if (is_float(dtype)) narrowest_float = std::min(narrowest_float, size_of(dtype));
+bool Schedule::is_stepped(SymbolId variable) const {
+  if (variable == kLane) return is_stepped(along);
+  if (reduces()) return variable == kColumn;
+  return kind == Kind::kTiled ? variable == kRow || variable == kColumn
+                              : variable == kRow && steps > 1;
+}
+
+Expr member_of_team(const Schedule& schedule) {
+  return mod(floor_div(Expr::symbol(kThread), schedule.spacing), schedule.team);
+}
+
+ScheduledKernel schedule(const LoopNest& nest, const Ranges& sizes, int64_t longest_row) {
+  ScheduledKernel kernel = choose_schedule(nest, sizes, longest_row);
+  for (auto& [code, schedule, ranges] : kernel.phases) {
+    ranges.set_extent(kBlock, kernel.blocks);
+    ranges.set_extent(kThread, kernel.threads);
+    ranges.set_extent(kStep, schedule.steps);
+    ranges.set_extent(kChunk, code.columns);
+    for (auto& [variable, position] : schedule.positions) position = simplify(position, ranges);
   }
-  if (narrowest_float < kVectorBytes) return kVectorBytes / narrowest_float;
-  return std::min(kVectorBytes / narrowest, 2 * kVectorBytes / widest);
-}
-
-ScheduledNest schedule(LoopNest nest, const Ranges& sizes) {
-  Schedule schedule{.width = preferred_width(nest)};
-  if (const Ranges whole = nest.ranges(sizes);
-      nest.columns != 1 &&
-      scatteredness(nest, whole, kColumn) <= scatteredness(nest, whole, kRow)) {
-    schedule.along = kColumn;
-  }
-  Expr& extent = schedule.along == kRow ? nest.rows : nest.columns;
-  while (!divide_exactly(extent, schedule.width)) schedule.width /= 2;
-  extent = *divide_exactly(extent, schedule.width);
-
-  Ranges ranges = nest.ranges(sizes);
-  ranges.set_extent(kLane, schedule.width);
-  const Expr element = Expr::symbol(schedule.along) * schedule.width + Expr::symbol(kLane);
-  nest.for_each_expr(
-      [&](Expr& expr) { expr = simplify(expr.substitute(schedule.along, element), ranges); });
-  assign_threads(schedule, ranges.bounds(nest.columns).high);
-  return {std::move(nest), schedule, std::move(ranges)};
-}
-
-std::optional<Expr> vector_offset(const Expr& offset, int width) {
-  const Expr first = offset - Expr::symbol(kLane);
-  if (first.uses(kLane) || !divide_exactly(first, width)) return std::nullopt;
-  return first;
-}
-
-int scalar_accesses(const ScheduledNest& scheduled) {
-  const auto& [nest, schedule, ranges] = scheduled;
-  const bool is_narrow = schedule.width < preferred_width(nest);
-  return static_cast<int>(std::ranges::count_if(accesses_of(nest), [&](const Access& access) {
-    if (is_narrow) return access.offset->uses(schedule.along) || access.offset->uses(kLane);
-    return access.offset->uses(kLane) && !vector_offset(*access.offset, schedule.width);
-  }));
+  return kernel;
 }
 
 }  // namespace stoker::compiler

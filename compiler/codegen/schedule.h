@@ -1,25 +1,41 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <vector>
+
 #include "compiler/fusion/loop_nest.h"
 
 namespace stoker::compiler {
 
-constexpr int kWarpSize = 32;
-
-// How a loop nest's elements are given to threads. A *team* of threads shares a row.
+// How a loop nest's elements are given to threads. A thread takes `steps` vectors at a time, and
+// starts all their loads before it uses any.
 struct Schedule {
+  enum class Kind : uint8_t { kPointwise, kTiled, kRowReduction, kColumnReduction };
+
+  Kind kind = Kind::kPointwise;
   // The variable along which neighbouring threads, and the lanes of a vector, advance. It is the
   // one that memory is contiguous in.
   SymbolId along = kRow;
   int width = 1;  // lanes in a vector
+  int steps = 1;
+  // In a reduction, a team of threads shares a row. They are `spacing` apart in the block.
   int team = 1;
-  int threads = 0;  // in a block
-  // How many vectors of its row a thread keeps in registers, or 0 if it reads the row again for
-  // each pass.
-  int held = 0;
+  int spacing = 1;
+  // The row is longer than a team's steps, so each pass over it is a loop that reads it in chunks.
+  // Otherwise it stays in registers.
+  bool streams = false;
+  // The nest's variables, in terms of `kBlock`, `kThread`, `kStep` and `kChunk`. They may pass the
+  // ends of their ranges.
+  std::map<SymbolId, Expr> positions;
 
-  int rows_per_block() const { return threads / team; }
+  bool reduces() const { return kind == Kind::kRowReduction || kind == Kind::kColumnReduction; }
+  // Whether a variable changes from one step to the next.
+  bool is_stepped(SymbolId variable) const;
 };
+
+// From 0 to `team` - 1, in terms of `kThread`.
+Expr member_of_team(const Schedule& schedule);
 
 // A nest in which `schedule.along` counts vectors, and `kLane` the elements of one.
 struct ScheduledNest {
@@ -28,15 +44,23 @@ struct ScheduledNest {
   Ranges ranges;
 };
 
-// The widest vector that is of use, whether or not the sizes are multiples of it.
-int preferred_width(const LoopNest& nest);
+// An array in shared memory. Nests name tile n as the buffer `tile_buffer(n)`.
+struct Tile {
+  DType dtype = DType::kFloat32;
+  int size = 0;
+};
+constexpr ValueId tile_buffer(int number) { return -1 - number; }
+constexpr bool is_tile(ValueId buffer) { return buffer < 0; }
+constexpr int tile_number(ValueId buffer) { return -1 - buffer; }
 
-ScheduledNest schedule(LoopNest nest, const Ranges& sizes);
+struct ScheduledKernel {
+  std::vector<ScheduledNest> phases;  // with a barrier between them
+  std::vector<Tile> tiles;
+  Expr blocks;
+  int threads = 0;
+};
 
-// The offset of the first lane, if the lanes are neighbours in memory and aligned as a vector.
-std::optional<Expr> vector_offset(const Expr& offset, int width);
-
-// How many loads and stores move one element where a vector would be of use.
-int scalar_accesses(const ScheduledNest& scheduled);
+// `longest_row` promises that no row has more columns, whatever `sizes` allow.
+ScheduledKernel schedule(const LoopNest& nest, const Ranges& sizes, int64_t longest_row);
 
 }  // namespace stoker::compiler

@@ -50,12 +50,9 @@ std::string cuda_literal(const primitive::Literal& literal, DType dtype) {
 }
 
 std::string IndexPrinter::print_size(const Expr& size) {
-  if (size.as_constant()) {
-    return wide_ ? long_literal(size.constant_term()) : std::to_string(size.constant_term());
-  }
-  const size_t number = std::ranges::find(parameters_, size) - parameters_.begin();
-  if (number == parameters_.size()) parameters_.push_back(size);
-  return fmt::format("n{}", number);
+  if (!size.as_constant()) return parameters_.size(size);
+  return parameters_.wide_indices() ? long_literal(size.constant_term())
+                                    : std::to_string(size.constant_term());
 }
 
 std::string IndexPrinter::print(const Expr& expr) {
@@ -89,6 +86,20 @@ std::string IndexPrinter::print_comparison(const Expr& difference, std::string_v
   return fmt::format("({} {} {})", left, mirror ? mirrored : relation, print(-form.base * sign));
 }
 
+std::string IndexPrinter::print_division(const Expr::Atom& atom) {
+  const Expr& dividend = atom.operands.front();
+  // A size of 0 can reach a division that is masked off.
+  const Expr divisor = max(atom.operands.back(), 1);
+  std::string arguments = print(dividend);
+  arguments += ", " + print(simplify(divisor, ranges_));
+  if (!divisor.as_constant()) {
+    const int64_t highest = parameters_.wide_indices() ? Interval::kHighest : INT32_MAX;
+    arguments += ", " + print_size(floor_div(highest, divisor));
+  }
+  return fmt::format("{}{}({})", ranges_.proves_non_negative(dividend) ? "" : "floor_",
+                     atom.op == Expr::Op::kFloorDiv ? "quotient" : "modulo", arguments);
+}
+
 std::string IndexPrinter::print(const Expr::Atom& atom) {
   using Op = Expr::Op;
   if (atom.op == Op::kSymbol) return name_of_(atom.symbol);
@@ -97,18 +108,10 @@ std::string IndexPrinter::print(const Expr::Atom& atom) {
   if (atom.op == Op::kIsNonZero) return print_comparison(a, "!=", "!=");
   if (atom.op == Op::kIsNonNegative) return print_comparison(a, ">=", "<=");
 
+  if (atom.op == Op::kFloorDiv || atom.op == Op::kMod) return print_division(atom);
+
   const std::string left = print(a);
   const Expr& b = atom.operands.back();
-  if (atom.op == Op::kFloorDiv || atom.op == Op::kMod) {
-    // A size of 0 can reach a division that is masked off.
-    const std::string right = print(simplify(max(b, 1), ranges_));
-    const bool divides = atom.op == Op::kFloorDiv;
-    if (ranges_.proves_non_negative(a)) {
-      return fmt::format("{}({}, {})", divides ? "quotient" : "modulo", left, right);
-    }
-    return fmt::format("floor_{}<{}>({}, {})", divides ? "divide" : "remainder", type(), left,
-                       right);
-  }
   if (atom.op == Op::kMin || atom.op == Op::kMax) {
     return fmt::format("{}<{}>({}, {})", atom.op == Op::kMin ? "minimum" : "maximum", type(), left,
                        print(b));

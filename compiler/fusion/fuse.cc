@@ -3,62 +3,58 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "artifact/error.h"
+#include "compiler/fusion/traffic.h"
 #include "compiler/graph/dump.h"
 
 namespace stoker::compiler {
 namespace {
 
-// These limit what a kernel holds in registers, and keep its parameters well under CUDA's 4 KB.
+// These bound a kernel's length and its accumulators, and keep its parameters well under 4 KB.
 constexpr size_t kMaxMembers = 24;
+constexpr size_t kMaxSlabs = 8;
 constexpr size_t kMaxInstructions = 400;
 constexpr int kMaxReductions = 8;
 
-// The ways in which `columns` can be a run of neighbouring axes of `shape`, the last axes first.
-std::vector<Expr> column_strides(const Shape& shape, const Expr& columns) {
-  std::vector<Expr> strides{1};
-  for (size_t end = shape.size(); end-- > 1;) {
-    const Expr stride = artifact::product(std::span(shape).subspan(end));
-    for (size_t begin = 0; begin < end && stride != strides.back(); ++begin) {
-      if (artifact::product(std::span(shape).subspan(begin, end - begin)) == columns) {
-        strides.push_back(stride);
-      }
-    }
-  }
-  return strides;
+bool fits_in_a_kernel(const LoopNest& nest) {
+  return nest.body.size() < kMaxInstructions &&
+         std::ranges::count_if(nest.body, &Instruction::is_reduction) <= kMaxReductions;
 }
 
-// Takes the staged values in order, and puts each into an earlier kernel if it can.
+// Takes the staged values in order, and puts each into the earlier kernel where it saves most.
 class Fuser {
  public:
-  Fuser(const TensorGraph& graph, const std::vector<Fate>& fates)
+  Fuser(const TensorGraph& graph, const Outcome& outcome, const std::vector<Fate>& fates)
       : graph_(graph),
         fates_(fates),
         slot_of_(graph.size(), kNowhere),
         last_reader_(graph.size(), kNowhere),
-        read_outside_(graph.size()) {}
+        in_memory_(graph.size()) {
+    const auto keep = [this](ValueId id) { in_memory_[id] = true; };
+    for (const artifact::Argument& output : outcome.outputs) for_each_buffer(output, keep);
+    for (const auto& [parameter, value] : outcome.mutated_parameters) keep(value);
+    for (ValueId id = 0; id < graph.size(); ++id) {
+      if (fates[id] == Fate::kStaged && graph[id].as<primitive::External>()) {
+        std::ranges::for_each(graph[id].operands, keep);
+      }
+    }
+  }
 
-  std::vector<Task> run(const Outcome& outcome) && {
+  std::vector<Task> run() && {
     for (ValueId id = 0; id < graph_.size(); ++id) {
       if (fates_[id] == Fate::kStaged) place(id);
     }
-    const auto keep = [this](ValueId id) { read_outside_[id] = true; };
-    for (const artifact::Argument& output : outcome.outputs) for_each_buffer(output, keep);
-    for (const auto& [parameter, value] : outcome.mutated_parameters) keep(value);
-
     std::ranges::stable_sort(slots_, {}, &Slot::order);
     std::vector<Task> tasks;
-    for (Slot& slot : slots_) {
-      if (!slot.group) {
-        tasks.emplace_back(slot.value);
-        continue;
-      }
-      for (Group::Member& member : slot.group->members) member.stored = read_outside_[member.value];
-      std::optional<LoopNest> nest = build_loop_nest(graph_, fates_, *slot.group);
-      ensure(nest.has_value(), "a fused group has no loop nest");
-      if (!nest->stores.empty()) tasks.emplace_back(std::move(*nest));
+    for (const Slot& slot : slots_) {
+      if (slot.step) tasks.emplace_back(*slot.step);
+      if (!slot.group) continue;
+      LoopNest nest = nest_of(*slot.group);
+      if (!nest.stores.empty()) tasks.emplace_back(std::move(nest));
     }
     return tasks;
   }
@@ -66,11 +62,26 @@ class Fuser {
  private:
   static constexpr int kNowhere = -1;
 
+  // A kernel, a step that needs none, or with neither the point by which a value is complete.
   struct Slot {
-    ValueId value = 0;
     std::optional<Group> group;
+    std::optional<ValueId> step;
     int order = 0;
     bool has_readers = false;
+  };
+
+  // Work to be placed, and the staged values that it reads.
+  struct Work {
+    Group group;
+    std::vector<ValueId> inputs;
+  };
+
+  // Where some work could go.
+  struct Offer {
+    int slot = kNowhere;  // for a kernel of its own
+    Group group;
+    double added_cost = 0;
+    size_t instructions = 0;
   };
 
   void place(ValueId id) {
@@ -84,23 +95,17 @@ class Fuser {
     const bool needs_kernel =
         !value.as<primitive::External>() && artifact::product(value.shape) != 0 &&
         !(value.as<primitive::Copy>() && fates_[value.operands[0]] == Fate::kStaged);
-
-    int slot = needs_kernel && !is_barrier(value) ? join_some_kernel(id, inputs) : kNowhere;
-    if (slot == kNowhere) {
-      slot = static_cast<int>(slots_.size());
-      slots_.push_back(
-          {id, needs_kernel ? std::optional(group_of(graph_, id)) : std::nullopt, next_order_++});
-      if (is_barrier(value)) barrier_ = slots_.back().order;
+    if (!needs_kernel) {
+      slot_of_[id] = add_slot({.step = id});
       // A kernel may move up, but never above the check that makes it safe.
       if (is_check(value)) slots_.back().order = barrier_;
+      note_reads(slot_of_[id], inputs);
+    } else if (const Work whole{group_of(graph_, id), inputs}; is_barrier(value)) {
+      slot_of_[id] = accept({.group = whole.group}, inputs);
+    } else {
+      slot_of_[id] = place_computed(id, whole);
     }
-    slot_of_[id] = slot;
-    for (const ValueId input : inputs) {
-      if (needs_kernel) last_reader_[input] = slot;
-      if (slot_of_[input] == slot) continue;
-      read_outside_[input] = true;
-      if (slot_of_[input] != kNowhere) slots_[slot_of_[input]].has_readers = true;
-    }
+    if (is_barrier(value)) barrier_ = slots_[slot_of_[id]].order;
   }
 
   bool is_check(const Value& value) const {
@@ -114,73 +119,150 @@ class Fuser {
     return has_effects(graph_, value) && !is_check(value);
   }
 
-  // Tries the kernels that make the value's inputs, which saves a write and a read. Then those that
-  // read the same input of its own size, which saves a read.
-  int join_some_kernel(ValueId id, const std::vector<ValueId>& inputs) {
-    const Group alone = group_of(graph_, id);
-    std::set<int, std::greater<>> producers;
-    std::set<int, std::greater<>> siblings;
-    for (const ValueId input : inputs) {
-      producers.insert(slot_of_[input]);
-      if (artifact::product(graph_[input].shape) == alone.rows * alone.columns) {
-        siblings.insert(last_reader_[input]);
+  // Concatenations that are bound for memory have two more ways to get there.
+  int place_computed(ValueId id, const Work& whole) {
+    Offer best = best_offer(whole);
+    const auto slabs = in_memory_[id] ? slabs_of(graph_, fates_, id) : std::vector<Slab>();
+    if (slabs.empty() || slabs.size() > kMaxSlabs) return accept(std::move(best), whole.inputs);
+
+    // One thread for the same element of all slabs, as in a rotary embedding, shares their loads.
+    if (std::ranges::count(slabs, slabs.front().size, &Slab::size) == std::ssize(slabs)) {
+      Work abreast{group_of(graph_, id, slabs.front()), whole.inputs};
+      for (const Slab& slab : slabs | std::views::drop(1)) {
+        abreast.group.members.push_back({.value = id, .slab = slab});
+      }
+      if (Offer offer = best_offer(abreast); offer.added_cost < best.added_cost) {
+        best = std::move(offer);
       }
     }
-    for (const auto& candidates : {producers, siblings}) {
-      for (const int slot : candidates) {
-        if (slot != kNowhere && try_to_join(slot, alone, inputs)) return slot;
-      }
-    }
-    return kNowhere;
+
+    // Or each slab is written in place by the kernel that makes its source.
+    const std::vector<Work> parts = parts_for_producers(id, slabs, whole.inputs);
+    double cost = 0;
+    for (const Work& part : parts) cost += best_offer(part).added_cost;
+    if (parts.size() < 2 || cost >= best.added_cost) return accept(std::move(best), whole.inputs);
+    std::vector<int> writers;
+    for (const Work& part : parts) writers.push_back(accept(best_offer(part), part.inputs));
+    for (const int writer : writers) slots_[writer].has_readers = true;
+    return add_slot({});
   }
 
-  bool try_to_join(int index, const Group& alone, const std::vector<ValueId>& inputs) {
-    Slot& slot = slots_[index];
-    if (!slot.group || slot.order <= barrier_ || slot.group->members.size() >= kMaxMembers)
-      return false;
-    // If an input comes later than the kernel, the kernel must move down to the value.
-    const bool must_wait = std::ranges::any_of(inputs, [&](ValueId input) {
-      return slot_of_[input] != kNowhere && slots_[slot_of_[input]].order > slot.order;
-    });
-    if (must_wait && slot.has_readers) return false;
-    // The arrangement with the shortest code is the one that shares most loads.
-    std::optional<Group> best;
-    size_t limit = kMaxInstructions;
-    for (Group& merged : arrangements(*slot.group, alone)) {
-      const std::optional<LoopNest> nest = build_loop_nest(graph_, fates_, merged);
-      if (!nest || nest->body.size() >= limit) continue;
-      if (std::ranges::count_if(nest->body, &Instruction::as<primitive::Reduce>) > kMaxReductions)
-        continue;
-      limit = nest->body.size();
-      best = std::move(merged);
-    }
-    if (!best) return false;
-    slot.group = std::move(best);
-    if (must_wait) slot.order = next_order_++;
-    return true;
-  }
-
-  // The ways in which the sizes allow `alone` to share the rows and columns of `group`.
-  std::vector<Group> arrangements(const Group& group, const Group& alone) const {
-    const ValueId id = alone.members[0].value;
-    std::vector<Group> found;
-    const auto add = [&](Group merged, const Expr& column_stride) {
-      merged.members.push_back({id, column_stride});
-      found.push_back(std::move(merged));
+  // The slabs, with neighbours that no kernel will take joined up again.
+  std::vector<Work> parts_for_producers(ValueId id, const std::vector<Slab>& slabs,
+                                        const std::vector<ValueId>& inputs) const {
+    const auto work_for = [&](const Slab& slab) {
+      Work work{group_of(graph_, id, slab), inputs};
+      const std::vector<Access> accesses = nest_of(work.group).accesses();
+      std::erase_if(work.inputs, [&](ValueId input) {
+        return std::ranges::count(accesses, home_of(graph_, input), &Access::buffer) == 0;
+      });
+      return work;
     };
-    if (alone.rows == group.rows && (alone.columns == 1 || alone.columns == group.columns)) {
-      add(group, 1);
-    } else if (alone.columns == 1 && alone.rows == group.rows * group.columns) {
-      for (const Expr& stride : column_strides(graph_[id].shape, group.columns)) add(group, stride);
-    } else if (group.columns == 1 && group.rows == alone.rows * alone.columns) {
-      const Shape& shape = graph_[group.members.back().value].shape;
-      for (const Expr& stride : column_strides(shape, alone.columns)) {
-        Group reshaped{alone.rows, alone.columns, group.members};
-        for (Group::Member& member : reshaped.members) member.column_stride = stride;
-        add(std::move(reshaped), 1);
+    std::vector<Work> parts;
+    std::optional<Slab> left_over;
+    for (const Slab& slab : slabs) {
+      Work part = work_for(slab);
+      if (best_offer(part).slot != kNowhere) {
+        left_over.reset();
+        parts.push_back(std::move(part));
+      } else if (left_over) {
+        left_over->size = left_over->size + slab.size;
+        parts.back() = work_for(*left_over);
+      } else {
+        left_over = slab;
+        parts.push_back(std::move(part));
       }
     }
-    return found;
+    return parts;
+  }
+
+  // Asks the kernels that make the work's inputs, which saves a write and a read, and those that
+  // read a large one too, which saves a read.
+  Offer best_offer(const Work& work) const {
+    const int64_t elements = graph_.ranges().typical(work.group.rows * work.group.columns);
+    std::set<int, std::greater<>> candidates;
+    for (const ValueId input : work.inputs) {
+      candidates.insert(slot_of_[input]);
+      if (graph_.ranges().typical(artifact::product(graph_[input].shape)) >= elements) {
+        candidates.insert(last_reader_[input]);
+      }
+    }
+    const double stores = cost_of_storing(work.inputs, kNowhere);
+    Offer best{.group = work.group, .added_cost = cost_of(nest_of(work.group), graph_) + stores};
+    for (const int slot : candidates) {
+      if (!can_take(slot, work)) continue;
+      const Group& group = *slots_[slot].group;
+      for (Group& merged : arrangements(graph_, group, work.group)) {
+        const std::optional<LoopNest> nest = try_nest(merged);
+        if (!nest || !fits_in_a_kernel(*nest)) continue;
+        const double added = cost_of(*nest, graph_) - cost_of(nest_of(group), graph_) +
+                             cost_of_storing(work.inputs, slot);
+        // Among equals, the shortest code shares most.
+        if (std::pair(added, nest->body.size()) < std::pair(best.added_cost, best.instructions)) {
+          best = {slot, std::move(merged), added, nest->body.size()};
+        }
+      }
+    }
+    return best;
+  }
+
+  // Of the inputs that would have to go to memory just for a reader in this slot.
+  double cost_of_storing(const std::vector<ValueId>& inputs, int reader) const {
+    double bytes = 0;
+    for (const ValueId input : inputs) {
+      const int writer = slot_of_[input];
+      if (in_memory_[input] || writer == kNowhere || writer == reader) continue;
+      bytes += typical_bytes(graph_, input);
+    }
+    return bytes;
+  }
+
+  // If an input comes later than the kernel, the kernel must move down to the work.
+  bool must_wait(int slot, const std::vector<ValueId>& inputs) const {
+    return std::ranges::any_of(inputs, [&](ValueId input) {
+      return slot_of_[input] != kNowhere && slots_[slot_of_[input]].order > slots_[slot].order;
+    });
+  }
+
+  bool can_take(int slot, const Work& work) const {
+    if (slot == kNowhere || !slots_[slot].group || slots_[slot].order <= barrier_) return false;
+    if (slots_[slot].group->members.size() + work.group.members.size() > kMaxMembers) return false;
+    return !slots_[slot].has_readers || !must_wait(slot, work.inputs);
+  }
+
+  int accept(Offer offer, const std::vector<ValueId>& inputs) {
+    const int slot = offer.slot == kNowhere ? add_slot({}) : offer.slot;
+    slots_[slot].group = std::move(offer.group);
+    if (must_wait(slot, inputs)) slots_[slot].order = next_order_++;
+    for (const ValueId input : inputs) last_reader_[input] = slot;
+    note_reads(slot, inputs);
+    return slot;
+  }
+
+  int add_slot(Slot slot) {
+    slot.order = next_order_++;
+    slots_.push_back(std::move(slot));
+    return static_cast<int>(slots_.size() - 1);
+  }
+
+  void note_reads(int slot, const std::vector<ValueId>& inputs) {
+    for (const ValueId input : inputs) {
+      if (slot_of_[input] == slot) continue;
+      in_memory_[input] = true;
+      if (slot_of_[input] != kNowhere) slots_[slot_of_[input]].has_readers = true;
+    }
+  }
+
+  // It stores what is known so far to be needed outside it.
+  std::optional<LoopNest> try_nest(Group group) const {
+    for (Group::Member& member : group.members) member.stored = in_memory_[member.value];
+    return build_loop_nest(graph_, fates_, group);
+  }
+
+  LoopNest nest_of(const Group& group) const {
+    std::optional<LoopNest> nest = try_nest(group);
+    ensure(nest.has_value(), "a fused group has no loop nest");
+    return *std::move(nest);
   }
 
   const TensorGraph& graph_;
@@ -189,7 +271,7 @@ class Fuser {
   // By value.
   std::vector<int> slot_of_;
   std::vector<int> last_reader_;
-  std::vector<bool> read_outside_;
+  std::vector<bool> in_memory_;
   int next_order_ = 0;
   int barrier_ = kNowhere;
 };
@@ -198,7 +280,7 @@ class Fuser {
 
 std::vector<Task> fuse(const TensorGraph& graph, const Outcome& outcome,
                        const std::vector<Fate>& fates) {
-  return Fuser(graph, fates).run(outcome);
+  return Fuser(graph, outcome, fates).run();
 }
 
 std::string dump(const std::vector<Task>& tasks) {

@@ -13,9 +13,18 @@ namespace {
 
 using Coordinates = std::vector<Expr>;
 
-// The value whose elements a kernel visits to compute `value`.
-const Value& visited(const TensorGraph& graph, const Value& value) {
-  return value.as<primitive::Scatter>() ? graph[value.operands[1]] : value;
+// The ways in which `columns` can be a run of neighbouring axes of `shape`, the last axes first.
+std::vector<Expr> column_strides(const Shape& shape, const Expr& columns) {
+  std::vector<Expr> strides{1};
+  for (size_t end = shape.size(); end-- > 1;) {
+    const Expr stride = artifact::product(std::span(shape).subspan(end));
+    for (size_t begin = 0; begin < end && stride != strides.back(); ++begin) {
+      if (artifact::product(std::span(shape).subspan(begin, end - begin)) == columns) {
+        strides.push_back(stride);
+      }
+    }
+  }
+  return strides;
 }
 
 class NestBuilder {
@@ -28,9 +37,9 @@ class NestBuilder {
 
   bool add(const Group::Member& member) {
     const Value& value = graph_[member.value];
-    const Shape& shape = visited(graph_, value).shape;
+    const Shape shape = visited_shape(graph_, member);
     const Expr position = position_in(shape, member.column_stride);
-    const Coordinates coordinates = simplify(unflatten(position, shape), ranges_);
+    Coordinates coordinates = simplify(unflatten(position, shape), ranges_);
     nest_.origins.insert(graph_.origin(member.value));
 
     Store store{.target = home_of(graph_, member.value), .offset = position};
@@ -39,11 +48,16 @@ class NestBuilder {
       const Coordinates target = locate(scatter->target, value, coordinates, store.mask);
       store.offset = simplify(offset_of(target, strides_in_memory(value)), ranges_);
       store.in_place = true;
+    } else if (const std::optional<Slab>& slab = member.slab) {
+      coordinates[slab->axis] = coordinates[slab->axis] + slab->start;
+      store.value = compute(value, coordinates, 1);
+      store.offset = simplify(offset_of(coordinates, strides_in_memory(value)), ranges_);
+      store.in_place = true;
     } else {
       store.value = compute(value, coordinates, 1);
     }
     if (member.stored) nest_.stores.push_back(store);
-    members_[member.value] = {position, store.value};
+    members_[member.value] = {member.slab ? std::nullopt : std::optional(position), store.value};
     return consistent_;
   }
 
@@ -51,7 +65,7 @@ class NestBuilder {
 
  private:
   struct Placed {
-    Expr position;
+    std::optional<Expr> position;  // none if no one instruction stands for the value
     int instruction = 0;
   };
 
@@ -79,7 +93,7 @@ class NestBuilder {
       if (member == members_.end()) {
         return emit({loop::Load{home_of(graph_, id), offset, mask}, value.dtype, {}});
       }
-      consistent_ &= offset == member->second.position;
+      consistent_ &= member->second.position == offset;
       return member->second.instruction;
     }
     auto key = std::tuple(id, coordinates, mask);
@@ -184,14 +198,47 @@ class NestBuilder {
 
 }  // namespace
 
-Group group_of(const TensorGraph& graph, ValueId id) {
+Shape visited_shape(const TensorGraph& graph, const Group::Member& member) {
+  const Value& value = graph[member.value];
+  Shape shape = value.as<primitive::Scatter>() ? graph[value.operands[1]].shape : value.shape;
+  if (member.slab) shape[member.slab->axis] = member.slab->size;
+  return shape;
+}
+
+Group group_of(const TensorGraph& graph, ValueId id, std::optional<Slab> slab) {
   const Value& value = graph[id];
-  Group group{.rows = artifact::product(visited(graph, value).shape), .members = {{id}}};
+  const Group::Member member{.value = id, .slab = std::move(slab)};
+  Group group{.rows = artifact::product(visited_shape(graph, member)), .members = {member}};
   if (value.as<primitive::Reduce>()) {
     group.columns =
         artifact::product(std::span(graph[value.operands[0]].shape).subspan(value.shape.size()));
   }
   return group;
+}
+
+std::vector<Group> arrangements(const TensorGraph& graph, const Group& group, const Group& added) {
+  std::vector<Group> found;
+  const auto add = [&](Group merged, const Expr& column_stride) {
+    for (Group::Member member : added.members) {
+      member.column_stride = column_stride;
+      merged.members.push_back(std::move(member));
+    }
+    found.push_back(std::move(merged));
+  };
+  if (added.rows == group.rows && (added.columns == 1 || added.columns == group.columns)) {
+    add(group, 1);
+  } else if (added.columns == 1 && added.rows == group.rows * group.columns) {
+    const Shape shape = visited_shape(graph, added.members.back());
+    for (const Expr& stride : column_strides(shape, group.columns)) add(group, stride);
+  } else if (group.columns == 1 && group.rows == added.rows * added.columns) {
+    const Shape shape = visited_shape(graph, group.members.back());
+    for (const Expr& stride : column_strides(shape, added.columns)) {
+      Group reshaped{added.rows, added.columns, group.members};
+      for (Group::Member& member : reshaped.members) member.column_stride = stride;
+      add(std::move(reshaped), 1);
+    }
+  }
+  return found;
 }
 
 std::optional<LoopNest> build_loop_nest(const TensorGraph& graph, const std::vector<Fate>& fates,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/fusion/loop_nest.h"
+#include "compiler/fusion/slabs.h"
 #include "compiler/fusion/staging.h"
 
 namespace stoker::compiler {
@@ -16,6 +17,7 @@ struct Group {
     // How far apart a row's columns lie in the value: more than 1 if they are not its last axes.
     Expr column_stride = 1;
     bool stored = true;
+    std::optional<Slab> slab;  // if it computes only that much of the value
   };
 
   Expr rows;
@@ -23,8 +25,14 @@ struct Group {
   std::vector<Member> members;  // in the graph's order
 };
 
-// The smallest group that computes a staged value.
-Group group_of(const TensorGraph& graph, ValueId value);
+// The shape of the elements that a kernel visits for a member.
+Shape visited_shape(const TensorGraph& graph, const Group::Member& member);
+
+// The smallest group that computes a staged value, or a slab of it.
+Group group_of(const TensorGraph& graph, ValueId value, std::optional<Slab> slab = {});
+
+// The ways in which the sizes allow `added` to share the rows and columns of `group`.
+std::vector<Group> arrangements(const TensorGraph& graph, const Group& group, const Group& added);
 
 // Nothing if a member needs an element of another that some other thread would hold. This is the
 // one test of whether values can be fused.

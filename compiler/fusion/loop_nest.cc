@@ -1,5 +1,7 @@
 #include "compiler/fusion/loop_nest.h"
 
+#include <algorithm>
+
 #include "artifact/overloaded.h"
 
 namespace stoker::compiler {
@@ -15,6 +17,23 @@ std::vector<Expr*> exprs_of(Instruction& instruction) {
                         [](auto&) { return Exprs{}; },
                     },
                     instruction.op);
+}
+
+bool LoopNest::has_reduction() const {
+  return std::ranges::any_of(body, &Instruction::is_reduction);
+}
+
+std::vector<Access> LoopNest::accesses() const {
+  std::vector<Access> found;
+  for (int number = 0; number < std::ssize(body); ++number) {
+    if (const auto* load = body[number].as<loop::Load>()) {
+      found.push_back({load->source, &load->offset, body[number].dtype, number});
+    }
+  }
+  for (const Store& store : stores) {
+    found.push_back({store.target, &store.offset, body[store.value].dtype});
+  }
+  return found;
 }
 
 Ranges LoopNest::ranges(Ranges sizes) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <variant>
 #include <vector>
@@ -36,12 +37,22 @@ struct CheckedDivisor {
   auto operator<=>(const CheckedDivisor&) const = default;
 };
 
+// A sum over the row of some function of `first operand - second`, where the second is known only
+// once the row has been read. It is gathered in that same pass, and adjusted afterwards.
+struct CenteredSum {
+  enum class Of : uint8_t { kDifferences, kSquares, kExponentials };
+
+  Of terms = Of::kDifferences;
+  auto operator<=>(const CenteredSum&) const = default;
+};
+
 }  // namespace loop
 
 struct Instruction {
   // A `Reduce` is over the columns of the current row.
   std::variant<primitive::Literal, primitive::IndexValue, primitive::Pointwise, primitive::Choose,
-               primitive::Reduce, loop::Load, loop::CheckedIndex, loop::CheckedDivisor>
+               primitive::Reduce, loop::Load, loop::CheckedIndex, loop::CheckedDivisor,
+               loop::CenteredSum>
       op;
   DType dtype = DType::kFloat32;
   std::vector<int> operands;
@@ -50,6 +61,7 @@ struct Instruction {
   const T* as() const {
     return std::get_if<T>(&op);
   }
+  bool is_reduction() const { return as<primitive::Reduce>() || as<loop::CenteredSum>(); }
   auto operator<=>(const Instruction&) const = default;
 };
 
@@ -61,6 +73,14 @@ struct Store {
   bool in_place = false;
 };
 
+// A load or a store of a nest, which must outlive it.
+struct Access {
+  ValueId buffer = 0;
+  const Expr* offset = nullptr;
+  DType dtype = DType::kFloat32;
+  std::optional<int> load;  // the instruction
+};
+
 // The work of one kernel, before it is given to threads: straight-line code for an element of a
 // grid of rows and columns. Without a reduction there is one column.
 struct LoopNest {
@@ -70,6 +90,8 @@ struct LoopNest {
   std::vector<Store> stores;
   std::set<NodeId> origins;
 
+  bool has_reduction() const;
+  std::vector<Access> accesses() const;
   // `sizes`, and the extents of the nest's own variables.
   Ranges ranges(Ranges sizes) const;
   // Visits the expressions of the body and the stores.

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "compiler/fusion/traffic.h"
+
 namespace stoker::compiler {
 namespace {
 
@@ -57,13 +59,6 @@ class Stager {
     bool viewed = false;  // directly
   };
 
-  double typical_bytes(ValueId id) const {
-    double bytes = size_of(graph_[id].dtype);
-    for (const Expr& size : graph_[id].shape)
-      bytes *= static_cast<double>(graph_.ranges().typical(size));
-    return bytes;
-  }
-
   void mark_live_and_required() {
     for (ValueId id = graph_.size(); id-- > 0;) {
       const Value& value = graph_[id];
@@ -104,10 +99,10 @@ class Stager {
     const Work& work = work_[id];
     if (work.cost > kCheapCost || work.sources.size() > kCheapMaxSources) return false;
     // A source that is larger than the value is only read in part.
-    const double own_bytes = typical_bytes(id);
+    const double own_bytes = typical_bytes(graph_, id);
     double bytes = 0;
     for (const ValueId source : work.sources) {
-      bytes += std::min(typical_bytes(source),
+      bytes += std::min(typical_bytes(graph_, source),
                         own_bytes * size_of(graph_[source].dtype) / size_of(graph_[id].dtype));
     }
     return bytes <= kCheapReadFactor * own_bytes;
@@ -135,7 +130,7 @@ class Stager {
         Use passed = use;
         if (n == 0 && value.as<primitive::Reindex>()) {
           passed.path = ++paths;
-          passed.repeated |= typical_bytes(id) > 4 * typical_bytes(operand);
+          passed.repeated |= typical_bytes(graph_, id) > 4 * typical_bytes(graph_, operand);
         }
         Use& merged = uses[operand];
         merged.several |= passed.several || (merged.path != 0 && merged.path != passed.path);

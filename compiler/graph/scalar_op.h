@@ -38,6 +38,7 @@ constexpr ScalarOp kDivide{.for_floats = "{} / {}", .cost = 4};
 constexpr ScalarOp kMinimum{"minimum({}, {})"};
 constexpr ScalarOp kMaximum{"maximum({}, {})"};
 constexpr ScalarOp kPower{"pow({}, {})", "integer_power({}, {})", kMathCost};
+constexpr ScalarOp kExp = math("exp({})");
 
 constexpr ScalarOp division(std::string_view for_floats, std::string_view for_integers) {
   return {for_floats, for_integers, kMathCost, false, true};

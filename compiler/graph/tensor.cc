@@ -9,10 +9,6 @@
 namespace stoker::compiler {
 namespace {
 
-// Long rows that are too few to fill a GPU are summed in two steps, this many elements at a time.
-constexpr int64_t kSplitLength = 8192;
-constexpr int64_t kEnoughRows = 256;
-
 // Nothing is ever computed for an empty tensor, so no later pass meets an extent of zero.
 Tensor make(TensorGraph& graph, Value value) {
   if (artifact::product(value.shape) == 0 && !value.as<primitive::Copy>()) {
@@ -78,18 +74,6 @@ std::optional<IndexMap> as_plain_view(IndexMap map, const std::vector<IndexTenso
     for (Expr& source : map.index) source = source.substitute(*lookup(n).as_symbol(), *index);
   }
   return map;
-}
-
-Tensor neutral_element(Reduction reduction, TensorGraph& graph, DType dtype) {
-  if (reduction == Reduction::kSum || reduction == Reduction::kProduct) {
-    return integer_literal(graph, reduction == Reduction::kProduct ? 1 : 0, dtype);
-  }
-  const bool highest = reduction == Reduction::kMinimum;
-  if (is_float(dtype)) {
-    return real_literal(graph, (highest ? 1 : -1) * std::numeric_limits<double>::infinity(), dtype);
-  }
-  const int64_t most = std::numeric_limits<int64_t>::max() >> (64 - 8 * size_of(dtype));
-  return integer_literal(graph, highest ? most : -most - 1, dtype);
 }
 
 }  // namespace
@@ -244,37 +228,6 @@ Tensor scatter(const Tensor& base, const IndexMap& map, const Tensor& updates,
   value.operands = {base.copy().id(), written.id()};
   value.op = primitive::Scatter{make_reindex(map, indices, base.graph().ranges(), value.operands)};
   return make(base.graph(), std::move(value));
-}
-
-Tensor reduce(Reduction reduction, const Tensor& operand, int axis_count) {
-  TensorGraph& graph = operand.graph();
-  // Warps shuffle nothing narrower than 32 bits.
-  if (size_of(operand.dtype()) < 4) {
-    const DType wide = is_half(operand.dtype()) ? DType::kFloat32 : DType::kInt32;
-    return reduce(reduction, operand.to(wide), axis_count).to(operand.dtype());
-  }
-  const Shape kept(operand.shape().begin(), operand.shape().end() - axis_count);
-  const Expr length = artifact::product(std::span(operand.shape()).last(axis_count));
-  const Tensor neutral = neutral_element(reduction, graph, operand.dtype());
-  if (length == 0) return neutral.expand(kept);
-  if (length == 1) return operand.reshape(kept);
-
-  Tensor rows = operand;
-  const Ranges& ranges = graph.ranges();
-  if (ranges.typical(length) > 4 * kSplitLength &&
-      ranges.typical(artifact::product(kept)) < kEnoughRows) {
-    Shape flat = kept;
-    flat.push_back(length);
-    const size_t last = kept.size();
-    IndexMap pieces = identity_map(flat);
-    pieces.shape[last] = simplify(ceil_div(length, kSplitLength), ranges);
-    pieces.shape.emplace_back(kSplitLength);
-    pieces.index[last] = axis(last) * kSplitLength + axis(last + 1);
-    const Tensor padded = choose(less(pieces.index[last], length),
-                                 operand.reshape(flat).view(pieces), neutral.expand(pieces.shape));
-    rows = reduce(reduction, padded, 1);
-  }
-  return make(graph, {primitive::Reduce{reduction}, rows.dtype(), kept, {rows.id()}});
 }
 
 }  // namespace stoker::compiler

@@ -89,7 +89,7 @@ inline Tensor minimum(Operand a, Operand b) { return apply(scalar::kMinimum, {a,
 inline Tensor maximum(Operand a, Operand b) { return apply(scalar::kMaximum, {a, b}); }
 inline Tensor is_nan(const Tensor& a) { return ne(a, a); }
 inline Tensor abs(const Tensor& a) { return apply(scalar::kAbs, {a}); }
-inline Tensor exp(const Tensor& a) { return apply(scalar::math("exp({})"), {a}); }
+inline Tensor exp(const Tensor& a) { return apply(scalar::kExp, {a}); }
 inline Tensor expm1(const Tensor& a) { return apply(scalar::math("expm1({})"), {a}); }
 inline Tensor log(const Tensor& a) { return apply(scalar::math("log({})"), {a}); }
 inline Tensor log1p(const Tensor& a) { return apply(scalar::math("log1p({})"), {a}); }
@@ -111,8 +111,5 @@ Tensor gather(const Tensor& source, const IndexMap& map, const std::vector<Index
 // `base`, but with `updates` in the place of the view `map`, which has no element twice.
 Tensor scatter(const Tensor& base, const IndexMap& map, const Tensor& updates,
                const std::vector<IndexTensor>& indices = {});
-
-// Over the last `axis_count` axes. The result has the operand's type.
-Tensor reduce(Reduction reduction, const Tensor& operand, int axis_count);
 
 }  // namespace stoker::compiler

@@ -21,6 +21,13 @@ constexpr SymbolId kFirstVariable = 1 << 20;
 constexpr SymbolId kRow = kFirstVariable;
 constexpr SymbolId kColumn = kFirstVariable + 1;
 constexpr SymbolId kLane = kFirstVariable + 2;
+// A tiled kernel has many such grids.
+constexpr SymbolId kPlane = kFirstVariable + 3;
+// A schedule says how the above follow from these: see `Schedule`.
+constexpr SymbolId kBlock = kFirstVariable + 4;
+constexpr SymbolId kThread = kFirstVariable + 5;
+constexpr SymbolId kStep = kFirstVariable + 6;
+constexpr SymbolId kChunk = kFirstVariable + 7;
 // The coordinates of a tensor's element.
 constexpr SymbolId kFirstAxis = 2 << 20;
 // Indices that were read from other tensors.

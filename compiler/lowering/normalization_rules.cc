@@ -15,9 +15,8 @@ auto softmax(Softmax kind) {
   return [=](Operation& op) {
     op.ignore({"dtype", "half_to_float"});  // the recorded result shows both
     const Rows rows(op.input().to(op.result().dtype).widened(), {op.integer("dim")});
-    const Tensor largest = rows.reduce(Reduction::kMaximum, rows.values());
+    const auto [largest, total] = rows.exponentials(rows.values());
     const Tensor shifted = rows.values() - largest;
-    const Tensor total = rows.sum(exp(shifted));
     if (kind == Softmax::kLogarithm) return rows.restore(shifted - log(total));
     const Tensor result = exp(shifted) * (1 / total);
     return rows.restore(kind == Softmax::kPlain ? result

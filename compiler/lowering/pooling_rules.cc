@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/graph/reductions.h"
 #include "compiler/lowering/rule.h"
 
 namespace stoker::compiler {

@@ -43,25 +43,23 @@ Tensor Rows::restore(const Tensor& x) const {
 }
 
 Tensor Rows::reduce(Reduction reduction, const Tensor& x) const {
-  const Tensor result = compiler::reduce(reduction, x, count_);
-  IndexMap kept = identity_map(result.shape());
-  kept.shape.resize(x.rank(), 1);
-  return result.view(kept);
+  return keep_axes(compiler::reduce(reduction, x, count_), count_);
 }
 
 Tensor Rows::mean(const Tensor& x) const {
   return sum(x) / index_tensor(x.graph(), {}, length()).to(x.dtype());
 }
 
-// Far from zero, the first mean's rounding error is large beside the spread. The second pass
-// measures that error along with the squares, which costs no further read.
 Rows::Moments Rows::moments(const Tensor& x) const {
-  const Tensor rough_mean = mean(x);
-  const Tensor deviation = x - rough_mean;
-  const Tensor error = mean(deviation);
-  return {.mean = rough_mean,
-          .centered = deviation - error,
-          .variance = maximum(mean(deviation * deviation) - error * error, 0)};
+  const auto [mean, mean_error, variance] = compiler::moments(x, count_);
+  return {.mean = keep_axes(mean, count_),
+          .centered = x - keep_axes(mean, count_) - keep_axes(mean_error, count_),
+          .variance = keep_axes(variance, count_)};
+}
+
+Exponentials Rows::exponentials(const Tensor& x) const {
+  const auto [largest, total] = compiler::exponentials(x, count_);
+  return {keep_axes(largest, count_), keep_axes(total, count_)};
 }
 
 }  // namespace stoker::compiler

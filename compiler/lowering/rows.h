@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compiler/graph/tensor.h"
+#include "compiler/graph/reductions.h"
 
 namespace stoker::compiler {
 
@@ -32,6 +32,7 @@ class Rows {
     Tensor variance;  // not corrected for bias
   };
   Moments moments(const Tensor& x) const;
+  Exponentials exponentials(const Tensor& x) const;
 
  private:
   Tensor values_;

@@ -32,7 +32,7 @@ class Assembler {
   }
 
   void add(const LoopNest& nest, KernelTable& kernels) {
-    Step launch = generate(nest, graph_.ranges(), kernels);
+    Step launch = generate(nest, graph_, kernels);
     rename_buffers(launch, [this](ValueId id) { return buffer_of(id); });
     plan_.steps.push_back(std::move(launch));
   }

@@ -54,6 +54,43 @@ def test_one_kernel(tmp_path, name):
     compiled.check(x, y)
 
 
+CONCATENATIONS = {
+    "two norms": (lambda x, y: torch.cat([F.layer_norm(x, [64]), y.softmax(-1)], -1), 2),
+    "a norm and the rest": (lambda x, y: torch.cat([x[:, :1], y * 2, x.softmax(-1)], 1), 2),
+    "pooled both ways": (lambda x, y: torch.cat([x.amax(1), x.mean(1)], 1), 1),
+    "stacked": (lambda x, y: torch.stack([x.sum(-1), y.sum(-1)]).relu(), 2),
+    "read again": (lambda x, y: torch.cat([x.softmax(-1), y.softmax(-1)], 1) @ x[0].T, 2),
+}
+
+
+@pytest.mark.parametrize("name", CONCATENATIONS)
+def test_a_concatenation_is_written_by_the_kernels_of_its_parts(tmp_path, name):
+    function, launches = CONCATENATIONS[name]
+    x, y = torch.randn(2, 3, 6, 64, generator=torch.Generator().manual_seed(0))
+    inputs = x.clone(), y.clone()
+    batch = {0: Dim("batch", max=64)}
+    compiled = harness.compile_model(function, tmp_path, inputs, dynamic_shapes=[batch] * 2)
+    assert compiled.report["launches"] == launches
+    compiled.check(*inputs)
+
+
+@pytest.mark.parametrize(("rows", "launches"), [(64, 1), (2048, 2)])
+def test_a_scattered_store_is_fused_only_while_a_launch_costs_more(tmp_path, rows, launches):
+    def function(x):
+        weights = x.softmax(1)
+        return weights, weights.T.contiguous()
+
+    assert harness.check(function, tmp_path, torch.randn(rows, 512))["launches"] == launches
+
+
+def test_siblings_over_slices_of_one_input_share_a_kernel(tmp_path):
+    def function(x, y):
+        return [rotary(part, y) for part in x.chunk(2, -1)]
+
+    report = harness.check(function, tmp_path, torch.randn(3, 6, 128), torch.randn(6, 64))
+    assert report["launches"] == 1
+
+
 def test_views_around_library_calls_cost_nothing(tmp_path):
     def attention(x, weight):
         q, k, v = F.linear(x, weight).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)

@@ -19,7 +19,8 @@ DEVICE void store(T* to, const Vector<T, kWidth>& vector) {
   *reinterpret_cast<Vector<T, kWidth>*>(to) = vector;
 }
 
-// For indices that are not negative. Unsigned division takes fewer instructions.
+// For indices that are not negative, and a constant `b`. Unsigned division takes fewer
+// instructions.
 DEVICE int quotient(int a, int b) { return (unsigned)a / (unsigned)b; }
 DEVICE int modulo(int a, int b) { return (unsigned)a % (unsigned)b; }
 DEVICE long long quotient(long long a, long long b) {
@@ -27,6 +28,42 @@ DEVICE long long quotient(long long a, long long b) {
 }
 DEVICE long long modulo(long long a, long long b) {
   return (unsigned long long)a % (unsigned long long)b;
+}
+
+DEVICE unsigned high_product(unsigned a, unsigned b) { return __umulhi(a, b); }
+DEVICE unsigned long long high_product(unsigned long long a, unsigned long long b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return (unsigned __int128)a * b >> 64;
+#endif
+}
+DEVICE unsigned without_sign(int a) { return a; }
+DEVICE unsigned long long without_sign(long long a) { return a; }
+
+// A GPU has no instruction for division, so the host supplies `inverse`: the type's highest value
+// divided by `b`. The product with it is the quotient, or one less.
+template <class T>
+DEVICE T quotient(T a, T b, T inverse) {
+  const T estimate = high_product(2 * without_sign(a), without_sign(inverse));
+  return estimate + (a - estimate * b >= b);
+}
+
+template <class T>
+DEVICE T modulo(T a, T b, T inverse) {
+  return a - quotient(a, b, inverse) * b;
+}
+
+// For indices of either sign, rounding down.
+template <class T, class... Inverse>
+DEVICE T floor_quotient(T a, T b, Inverse... inverse) {
+  const T sign = -(a < 0);
+  return quotient(a ^ sign, b, inverse...) ^ sign;
+}
+
+template <class T, class... Inverse>
+DEVICE T floor_modulo(T a, T b, Inverse... inverse) {
+  return a - floor_quotient(a, b, inverse...) * b;
 }
 
 // The values of `artifact::KernelFault`.
