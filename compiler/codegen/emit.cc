@@ -23,6 +23,7 @@ class PhaseWriter {
 
   void write() {
     for (const auto& [variable, position] : schedule_.positions) {
+      if (variable == kPlane && position == 0) continue;
       if (!schedule_.is_stepped(variable)) write_fixed_position(variable);
     }
     std::vector<std::string> once_conditions = conditions_;
@@ -104,7 +105,7 @@ std::string write_body(const ScheduledKernel& scheduled, KernelParameters& param
   CodeWriter code;
   for (size_t n = 0; n < scheduled.tiles.size(); ++n) {
     const auto& [dtype, size] = scheduled.tiles[n];
-    code.line("__shared__ __align__(16) {} tile{}[{}];", cuda_type(dtype), n, size);
+    code.line("__shared__ Vector<{}, {}> tile{};", cuda_type(dtype), size, n);
   }
   code.line("const {} block = blockIdx.x, thread = threadIdx.x;", parameters.index_type());
   const bool scoped = scheduled.phases.size() > 1;

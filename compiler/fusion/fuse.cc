@@ -234,9 +234,29 @@ class Fuser {
     const int slot = offer.slot == kNowhere ? add_slot({}) : offer.slot;
     slots_[slot].group = std::move(offer.group);
     if (must_wait(slot, inputs)) slots_[slot].order = next_order_++;
+    if (offer.slot != kNowhere) {
+      for (const ValueId input : inputs) try_to_absorb(slot, input);
+    }
     for (const ValueId input : inputs) last_reader_[input] = slot;
     note_reads(slot, inputs);
     return slot;
+  }
+
+  // Work can join only one of the kernels that make its inputs, but the others may follow it there.
+  void try_to_absorb(int slot, ValueId input) {
+    const int other = slot_of_[input];
+    Group& group = *slots_[slot].group;
+    if (other == slot || !can_take(other, {group, {}}) || slots_[other].has_readers) return;
+    const Group& maker = *slots_[other].group;
+    if (maker.rows != group.rows || maker.columns != group.columns) return;
+    Group merged = maker;
+    merged.members.insert(merged.members.end(), group.members.begin(), group.members.end());
+    const std::optional<LoopNest> nest = try_nest(merged);
+    const double apart = cost_of(nest_of(maker), graph_) + cost_of(nest_of(group), graph_);
+    if (!nest || !fits_in_a_kernel(*nest) || cost_of(*nest, graph_) >= apart) return;
+    for (const Group::Member& member : maker.members) slot_of_[member.value] = slot;
+    slots_[other].group.reset();
+    group = std::move(merged);
   }
 
   int add_slot(Slot slot) {

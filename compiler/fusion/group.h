@@ -22,7 +22,7 @@ struct Group {
 
   Expr rows;
   Expr columns = 1;
-  std::vector<Member> members;  // in the graph's order
+  std::vector<Member> members;  // each after those that it reads
 };
 
 // The shape of the elements that a kernel visits for a member.

@@ -92,6 +92,8 @@ class Stager {
         if (work.sources.size() > kCheapMaxSources) continue;
         work.sources.insert(work_[operand].sources.begin(), work_[operand].sources.end());
       }
+      // A norm has ended by the time that it is concatenated.
+      if (value.as<primitive::Choose>()) work.spreads_reduction = false;
     }
   }
 

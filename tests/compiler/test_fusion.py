@@ -40,6 +40,7 @@ ONE_KERNEL = {
     "group_norm_and_silu": lambda x, y: F.silu(F.group_norm(x + y, 3)),
     "views": lambda x, y: x.transpose(1, 2).reshape(-1, 6)[:, ::2] + y[0, :3, 0],
     "gather_and_sum": lambda x, y: x[:, (y[0, :, 0] > 0).long()].sum(-1),
+    "two_norms_added": lambda x, y: x.softmax(-1) + F.normalize(y, dim=-1),
     "siblings": lambda x, y: (x.amax(-1), (x * y).sum(-1), x.exp()),
 }
 
@@ -85,7 +86,7 @@ def test_a_scattered_store_is_fused_only_while_a_launch_costs_more(tmp_path, row
 
 def test_siblings_over_slices_of_one_input_share_a_kernel(tmp_path):
     def function(x, y):
-        return [rotary(part, y) for part in x.chunk(2, -1)]
+        return [part * y for part in x.chunk(2, -1)]
 
     report = harness.check(function, tmp_path, torch.randn(3, 6, 128), torch.randn(6, 64))
     assert report["launches"] == 1

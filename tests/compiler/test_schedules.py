@@ -130,7 +130,8 @@ def test_pieces_of_a_row_are_read_once_for_its_statistics(tmp_path, name, launch
         ((100_000,), 0, ["row_reduction"] * 2),
         ((200, 40_000), 1, ["row_reduction"]),
         ((3000, 64), 0, ["column_reduction"] * 2),
-        ((2, 1100, 3), 1, ["column_reduction"] * 2),
+        ((2, 1100, 12), 1, ["column_reduction"] * 2),
+        ((1100, 3), 0, ["row_reduction"] * 2),
         ((500, 64), 0, ["column_reduction"]),
     ],
 )
