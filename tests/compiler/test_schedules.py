@@ -116,7 +116,7 @@ def test_a_long_row_is_read_once_for_its_statistics(tmp_path, name, dim):
 
 @pytest.mark.parametrize(("name", "launches"), [("softmax", 3), ("variance", 2)])
 def test_pieces_of_a_row_are_read_once_for_its_statistics(tmp_path, name, launches):
-    statistic, reads = STATISTICS[name]
+    statistic, _ = STATISTICS[name]
     rows = [row[None] for row in awkward_rows(50_000)]
     compiled = checked(lambda x: statistic(x, 1), tmp_path, rows[0])
     assert compiled.report["launches"] == launches
@@ -131,7 +131,7 @@ def test_pieces_of_a_row_are_read_once_for_its_statistics(tmp_path, name, launch
         ((200, 40_000), 1, ["row_reduction"]),
         ((3000, 64), 0, ["column_reduction"] * 2),
         ((2, 1100, 12), 1, ["column_reduction"] * 2),
-        ((1100, 3), 0, ["row_reduction"] * 2),
+        ((1100, 3), 0, ["column_reduction", "row_reduction"]),
         ((500, 64), 0, ["column_reduction"]),
     ],
 )
