@@ -14,6 +14,7 @@ place 755 libexec/stoker "$built/cli/runner/stoker-runner"
 place 755 lib "$built/client/runtime/libstoker.so" "$built/client/simulator/libstoker_sim.so"
 place 644 include/stoker "$root/client/runtime/model.h" "$root/artifact/error.h"
 place 644 lib/python/stoker "$root"/client/python/stoker/*.{py,typed}
+place 644 lib/python/stoker.dist-info "$root"/client/python/stoker.dist-info/*
 place 644 lib/python/stoker_capture "$root"/compiler/capture/python/stoker_capture/*.py
 place 644 share/doc/stoker "$root/LICENSE"
 say "Installed $prefix/bin/stoker"
