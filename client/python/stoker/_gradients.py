@@ -31,16 +31,26 @@ def refuse_requested_gradients(graph: fx.Graph, examples: Sequence[object]) -> N
 
 def with_failing_backward(compiled: Graph, graph: fx.Graph) -> Graph:
     """A result that has a gradient in eager gets one too, which raises if it is ever computed."""
-    differentiable = _differentiable_results(graph)
-    if not differentiable:
+    traced = _differentiable_results(graph)
+    if not traced and not torch.is_grad_enabled():
         return compiled
+    expected = [
+        i for i, x in enumerate(graph.find_nodes(op="placeholder")) if _requires_gradient(x)
+    ]
 
     def call(*inputs: Any) -> list[Any]:
         outputs = compiled(*inputs)
-        sources = [x for x in inputs if isinstance(x, torch.Tensor) and x.requires_grad]
-        marked = _NoBackward.apply([outputs[i] for i in differentiable], *sources)
-        for position, output in zip(differentiable, marked, strict=True):
-            outputs[position] = output
+        sources = [i for i, x in enumerate(inputs) if getattr(x, "requires_grad", False)]
+        differentiable = traced
+        if sources != expected:  # Dynamo does not always notice `requires_grad_()` on a parameter.
+            tensors = ((i, x) for i, x in enumerate(outputs) if torch.is_tensor(x))
+            differentiable = [i for i, x in tensors if x.is_floating_point() or x.is_complex()]
+        if sources and differentiable:
+            with torch.enable_grad():
+                results = [outputs[i] for i in differentiable]
+                marked = _NoBackward.apply(results, *(inputs[i] for i in sources))
+            for position, output in zip(differentiable, marked, strict=True):
+                outputs[position] = output
         return outputs
 
     return call

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from torch import nn
@@ -18,6 +19,10 @@ def twin_of(module: nn.Module, wrap: Callable[[Function], Function], rebuild: Fu
     wrapped_call = wrap(module)
     wrapped_forward = wrap(eager.forward.__get__(module))
 
+    def is_method(name: str) -> bool:
+        """Methods stay with the twin, so that the calls that they make are compiled."""
+        return name not in module.__dict__ and isinstance(getattr(Twin, name, None), FunctionType)
+
     # Class methods and DataParallel make other instances, which are ordinary modules.
     class Twin(eager):  # type: ignore[misc]
         def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -30,12 +35,9 @@ def twin_of(module: nn.Module, wrap: Callable[[Function], Function], rebuild: Fu
         # Inside a compiled function Dynamo defers writes, object by object. A read through one of
         # the two would miss a write through the other, so `module` stands for both.
         def __getattribute__(self, name: str) -> Any:
-            if self is twin and name in module.__dict__:
-                return getattr(module, name)
-            return super().__getattribute__(name)
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(module, name) if self is twin else super().__getattr__(name)
+            if self is not twin or name in ("__class__", "__dict__") or is_method(name):
+                return super().__getattribute__(name)
+            return getattr(module, name)
 
         def __setattr__(self, name: str, value: Any) -> None:
             (module.__setattr__ if self is twin else super().__setattr__)(name, value)
