@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from stoker_capture.dynamo_graph import results_of
 from stoker_capture.identity import storage_identity
 
 aten = torch.ops.aten
@@ -33,7 +34,7 @@ class Aliases:
     def __init__(self, graph: fx.Graph) -> None:
         """Changes what `graph` returns into what `restore` needs."""
         self._graph = graph
-        self._results = list(graph.output_node().args[0])
+        self._results = results_of(graph)
         self._count = len(self._results)
         self._views: list[_View] = []
         self._base_strides: dict[int, slice] = {}

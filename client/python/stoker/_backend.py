@@ -17,7 +17,7 @@ from stoker._command import build_and_load
 from stoker._errors import Error, GuardError
 from stoker._gradients import refuse_requested_gradients, with_failing_backward
 from stoker_capture import standalone
-from stoker_capture.dynamo_graph import first_line, retrace
+from stoker_capture.dynamo_graph import first_line, results_of, retrace
 from stoker_capture.errors import CaptureError, error_at, internal_error
 from stoker_capture.identity import storage_identity
 
@@ -86,9 +86,7 @@ class _CompiledGraph:
 
         self._aliases = Aliases(aten.module.graph)
         self._kept = standalone.drop_unused_tensors(aten.module)
-        results = [
-            getattr(x, "meta", {}).get("val") for x in aten.module.graph.output_node().args[0]
-        ]
+        results = [getattr(x, "meta", {}).get("val") for x in results_of(aten.module.graph)]
         self._cpu_inputs = self._cpu_outputs = []
         if not self._simulated:
             self._cpu_inputs = _placement.positions_on_cpu([examples[i] for i in self._kept])

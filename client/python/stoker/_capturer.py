@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
@@ -14,6 +15,7 @@ from unittest import mock
 
 import torch._dynamo
 from torch import fx
+from torch._C._dynamo.eval_frame import reset_code
 from torch._dynamo import config, convert_frame
 from torch._dynamo.exc import BackendCompilerFailed
 
@@ -24,8 +26,10 @@ from stoker._errors import Error, GuardError
 
 _log = logging.getLogger("stoker")
 
-# Guards that Dynamo leaves out by default, for speed.
-_STRICTER = {
+_SETTINGS = {
+    # A counter in a module becomes dynamic, and does not need a capture for each value.
+    "allow_unspec_int_on_nn_module": True,
+    # Guards that Dynamo leaves out by default, for speed.
     "skip_nnmodule_hook_guards": False,
     "skip_tensor_guards_with_matching_dict_tags": False,
     "skip_no_tensor_aliasing_guards_on_parameters": False,
@@ -87,12 +91,14 @@ class Capturer:
             _thread.has_captured = False
             return optimized(*args, **kwargs)
 
+        # Otherwise Dynamo keeps the graphs, and their memory on the device, for ever.
+        weakref.finalize(run, reset_code, call.__code__).atexit = False  # type: ignore[misc]
         return run
 
     def _convert(self, convert: Callable[..., Any], frame: Any, *args: Any) -> Any:
         """Dynamo calls this for each frame that no guards accept."""
         # Its own limit counts the frames of all models of one class together.
-        settings = _STRICTER | {"recompile_limit": config.accumulated_recompile_limit}
+        settings = _SETTINGS | {"recompile_limit": config.accumulated_recompile_limit}
         conversion = _Conversion(self)
         with (
             convert_frame.compile_lock,

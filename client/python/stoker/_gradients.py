@@ -7,7 +7,7 @@ import torch
 from torch import fx, nn
 
 from stoker._errors import Error
-from stoker_capture.dynamo_graph import first_line
+from stoker_capture.dynamo_graph import first_line, results_of
 from stoker_capture.errors import error_at
 
 _ADVICE = "Call it under torch.no_grad() or torch.inference_mode(), and train the eager model."
@@ -57,7 +57,7 @@ def with_failing_backward(compiled: Graph, graph: fx.Graph) -> Graph:
 
 
 def _differentiable_results(graph: fx.Graph) -> list[int]:
-    return [i for i, node in enumerate(graph.output_node().args[0]) if _requires_gradient(node)]
+    return [i for i, node in enumerate(results_of(graph)) if _requires_gradient(node)]
 
 
 def _requires_gradient(node: object) -> bool:

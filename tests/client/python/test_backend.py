@@ -1,6 +1,7 @@
 """What both `stoker.compile` and the torch.compile backend do with a graph."""
 
 import logging
+import math
 import os
 import random
 import re
@@ -68,10 +69,14 @@ def writes_its_input(x):
 FUNCTIONS = {
     "autocast": autocast_regions,
     "views": views_across_a_break,
+    "reshapes_a_view": lambda x: x[0].unsqueeze_(0) * 2,
     "only_writes": lambda x: x.mul_(2) is None,
     "write": writes_its_input,
     "constant": lambda x: x + torch.tensor([1.0, 2.0, 3.0, 4.0]),
     "cond": lambda x: torch.cond(x.sum() > 0, torch.sin, lambda y: y * x.shape[0], (x,)),
+    "sizes": lambda x: (
+        torch.cat([x, x[:1], x])[: math.ceil(x.shape[0] / 3)] * torch.sym_sum([1, len(x)])
+    ),
     "vmap": lambda x: torch.vmap(lambda row: row * row.sum())(x),
     "checkpoint": lambda x: torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=False),
     "random": lambda x: x + random.random(),

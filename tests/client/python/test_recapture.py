@@ -146,6 +146,20 @@ def test_state_is_written_as_in_eager(front_end):
     assert model.calls == 3
 
 
+def test_a_counter_does_not_use_up_the_captures():
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.position = 2
+
+        def forward(self, x):
+            self.position += 1
+            return x[: self.position].sum()
+
+    fast = stoker.compile(Counting(), "sim", max_captures=2)
+    assert [fast(torch.ones(9)).item() for _ in range(5)] == [3, 4, 5, 6, 7]
+
+
 def test_sizes_become_dynamic_but_for_zero_and_one(said, native_calls):
     def function(x):
         return x.sum(0) * 2 if x.shape[0] <= 1 else x.sum(0) + (100 if x.shape[0] > 64 else 0)

@@ -1,8 +1,10 @@
 """A compiled module is the module."""
 
 import copy
+import gc
 import inspect
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -83,6 +85,17 @@ def test_a_copy_is_compiled_and_has_its_own_weights(pair, duplicate, native_call
     torch.testing.assert_close(other(X), (model.linear.bias * 2).expand(2, 4))
     assert model.linear.weight.any()
     assert native_calls.count("call") == 1
+
+
+def test_it_is_freed_with_its_graphs(native_calls):
+    fast = stoker.compile(Model(), "sim")
+    fast(X)
+    weight = weakref.ref(fast.linear.weight)
+    del fast
+    for _ in range(3):
+        gc.collect()
+    assert weight() is None
+    assert "unload" in native_calls
 
 
 def test_another_instance_of_its_class_is_another_model(pair):

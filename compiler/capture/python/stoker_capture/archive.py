@@ -1,7 +1,8 @@
 """Writes a .pt2 archive that holds no weights, and is the same bytes on every machine."""
 
+import inspect
 import json
-import math
+import operator
 import re
 import zipfile
 from collections.abc import Callable, Hashable, Mapping
@@ -13,7 +14,7 @@ import torch
 from torch._export.serde import serialize as serde
 from torch.export import ExportedProgram
 
-from stoker_capture.errors import CaptureError, portable_path, summary
+from stoker_capture.errors import CaptureError, error_at, line_in_trace, portable_path, summary
 from stoker_capture.identity import storage_identity, tensor_identity
 
 _FRAME = re.compile(r'(?<=File ")[^"]+(?=", line)')
@@ -48,27 +49,41 @@ def _nodes(program: ExportedProgram) -> list[torch.fx.Node]:
 
 
 def _graph(program: ExportedProgram) -> bytes:
+    traces = {node.name: node.stack_trace or "" for node in _nodes(program)}
     for node in _nodes(program):
         if stack := node.meta.get("stack_trace"):
             node.meta["stack_trace"] = _FRAME.sub(lambda match: portable_path(match[0]), stack)
         node.meta.pop("from_node", None)  # It holds addresses.
-        if node.target is torch.ops.higher_order.cond:
-            # PyTorch would list a size as a tensor. A branch has the expressions of its sizes.
-            operands = (
-                x for x in node.args[3] if torch.is_tensor(getattr(x, "meta", {}).get("val"))
-            )
-            node.update_arg(3, tuple(operands))
+        _make_savable(node)
     try:
-        # Export records these two on sizes, but cannot save them.
-        with mock.patch.object(serde, "_SYM_OPS", serde._SYM_OPS | {math.floor, math.ceil}):
-            # Beside the graph it would pickle the weights, and so touch all their memory.
-            with mock.patch.object(serde, "serialize_torch_artifact", return_value=b""):
-                return serde.serialize(program).exported_program
+        # Beside the graph it would pickle the weights, and so touch all their memory.
+        with mock.patch.object(serde, "serialize_torch_artifact", return_value=b""):
+            return serde.serialize(program).exported_program
     except Exception as error:
-        raise CaptureError(
-            f"PyTorch cannot save the exported program: {summary(error)}\n"
-            "Return only tensors, and tuples, lists and dicts of them."
+        failed = re.match(r"Failed serializing node (\w+)", str(error))
+        line = line_in_trace(traces.get(failed[1], "")) if failed else None
+        raise error_at(
+            line,
+            f"PyTorch cannot save this in a graph: {summary(error.__cause__ or error)}",
+            "Write it with tensor operators."
+            if line
+            else "Return only tensors, and tuples, lists and dicts of them.",
         ) from error
+
+
+def _make_savable(node: torch.fx.Node) -> None:
+    """The compiler reads a size from its recorded expression, so the way to it can be left out."""
+    if node.target is torch.ops.higher_order.cond:
+        # PyTorch would list a size among the operands as a tensor.
+        operands: Any = node.args[3]
+        nodes = (operand for operand in operands if isinstance(operand, torch.fx.Node))
+        node.update_arg(3, tuple(x for x in nodes if torch.is_tensor(x.meta["val"])))
+    elif (
+        isinstance(node.meta.get("val"), torch.SymInt | torch.SymBool)
+        and inspect.isroutine(node.target)
+        and node.target not in {*serde._SYM_OPS, operator.getitem}
+    ):
+        node.target, node.args = operator.add, (0, 0)  # For math.ceil, torch.sym_sum and the like.
 
 
 def _payload_config(

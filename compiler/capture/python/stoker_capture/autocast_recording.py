@@ -107,7 +107,7 @@ def _parts_if_cast(call: Call, device: str) -> Expansion | None:
 def _dtypes_inside(call: Call) -> list[torch.dtype]:
     """Those of every result on the way."""
     fake_mode: Any = torch._guards.detect_fake_mode(_tensors(call))
-    dtypes = []
+    dtypes: list[torch.dtype] = []
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(

@@ -13,6 +13,7 @@ import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.utils import _compiling_state_context
+from torch._guards import TracingContext
 from torch._library.utils import zip_schema
 from torch._subclasses.fake_tensor import is_fake
 from torch.export._trace import _ignore_backend_decomps
@@ -53,6 +54,15 @@ def first_line(nodes: Iterable[fx.Node]) -> SourceLine | None:
     return next(filter(None, map(line_of, nodes)), None)
 
 
+def results_of(graph: fx.Graph) -> list[Any]:
+    results: Any = graph.output_node().args[0]
+    return list(results)
+
+
+def dynamo_fake_mode() -> Any:
+    return TracingContext.get().fake_mode
+
+
 def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
     nodes = graph.graph.find_nodes(op="placeholder")
     # vmap and its kin do their work below the level at which export records.
@@ -60,7 +70,7 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
         "functorch" in str(getattr(n.target, "__module__", "")) for n in _nodes(graph)
     )
     with (
-        torch._guards.TracingContext.get().fake_mode,
+        dynamo_fake_mode(),
         _keep_settings(graph),
         torch.inference_mode(False),
         torch.no_grad(),
@@ -71,17 +81,26 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
         fx.traceback.preserve_node_meta(),
     ):
         inputs = [_stand_in(node, value) for node, value in zip(nodes, examples, strict=True)]
+        layouts = [_layout(x) for x in inputs]
         module = make_fx(lambda *args: _Replay(graph).run(*args), pre_dispatch=composite)(*inputs)
     for node in reversed(_nodes(module)):
         node.meta = {key: node.meta[key] for key in _KEPT_METADATA if key in node.meta}
         if node.target in _AUTOGRAD_MODES:
             node.graph.erase_node(node)
-        elif node.op == "get_attr" and is_fake(getattr(node.graph.owning_module, node.target)):
+        elif node.op == "get_attr" and is_fake(getattr(node.graph.owning_module, str(node.target))):
             line = first_line(node.users)
             raise error_at(line, "This uses a tensor that no operator made.", LEAVE_TO_PYTORCH)
+    written = _written_inputs(module.graph)
+    for position, layout in enumerate(layouts):
+        if _layout(inputs[position]) != layout:
+            raise error_at(
+                line_of(written[position]) if position in written else None,
+                "This changes an input's memory, shape or strides in place.",
+                "Use copy_() to change its values, or a form that returns a view.",
+            )
     modes = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
     changed = bool(modes) and modes[-1].args[0] != torch.is_grad_enabled()
-    return AtenGraph(module, _written_inputs(module.graph), modes[-1].args[0] if changed else None)
+    return AtenGraph(module, set(written), modes[-1].args[0] if changed else None)
 
 
 def _nodes(module: fx.GraphModule) -> list[fx.Node]:
@@ -89,21 +108,18 @@ def _nodes(module: fx.GraphModule) -> list[fx.Node]:
     return [node for graph in graphs for node in graph.nodes]
 
 
-def _written_inputs(graph: fx.Graph) -> set[int]:
+def _written_inputs(graph: fx.Graph) -> dict[int, fx.Node]:
+    """By position, with the last node that writes each."""
     inputs = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
     positions = {storage_identity(x): i for i, x in enumerate(inputs) if torch.is_tensor(x)}
-    written = set()
+    written = {}
     for node in graph.nodes:
         if not isinstance(node.target, torch._ops.OpOverload):
             continue
         for parameter, value in zip_schema(node.target._schema, node.args, node.kwargs):
             for operand in pytree.tree_leaves(value) if parameter.is_write else []:
                 if operand and (storage := storage_identity(operand.meta["val"])) in positions:
-                    written.add(positions[storage])
-                    if torch.Tag.inplace_view in node.target.tags:
-                        message = "This changes an input's memory, shape or strides in place."
-                        advice = "Use copy_() to change its values, or a form that returns a view."
-                        raise error_at(line_of(node), message, advice)
+                    written[positions[storage]] = node
     return written
 
 
@@ -122,9 +138,8 @@ def _stand_in(node: fx.Node, example: object) -> object:
         message = f"This takes a {type(example).__name__}, but Stoker takes plain, dense tensors."
         raise error_at(line, message, LEAVE_TO_PYTORCH)
     # Dynamo's own stand-in has the layout that the graph leaves it with.
-    context = torch._guards.TracingContext.get()
-    if (sizes := context.tensor_to_context.get(example)) is not None:
-        value = context.fake_mode.from_tensor(
+    if (sizes := TracingContext.get().tensor_to_context.get(example)) is not None:
+        value = dynamo_fake_mode().from_tensor(
             example, static_shapes=False, symbolic_context=sizes, source=sizes.tensor_source
         )
     # Dynamo traces a result of random.random() as float32, and then passes float64.
@@ -147,11 +162,11 @@ def _keep_settings(graph: fx.GraphModule) -> Iterator[None]:
         )
 
 
-def _is_same_view(a: torch.Tensor, b: object) -> bool:
-    def layout(x: torch.Tensor) -> str:  # As text, because comparing sizes would add guards.
-        return f"{storage_identity(x)} {x.dtype} {x.shape} {x.stride()} {x.storage_offset()}"
-
-    return isinstance(b, torch.Tensor) and layout(a) == layout(b)
+def _layout(x: object) -> str | None:
+    """As text, because comparing sizes would add guards."""
+    if not isinstance(x, torch.Tensor):
+        return None
+    return f"{storage_identity(x)} {x.dtype} {x.shape} {x.stride()} {x.storage_offset()}"
 
 
 class _Replay(fx.Interpreter):
@@ -175,9 +190,9 @@ class _Replay(fx.Interpreter):
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if target in _AUTOGRAD_MODES:
             return None
-        if target is torch._C._autograd._get_data_attr:  # The tracer would not see it.
-            return args[0].detach()
-        if target is torch.Tensor.set_ and len(args) == 2 and _is_same_view(*args):
+        if target is torch._C._autograd._get_data_attr:  # type: ignore[attr-defined]
+            return args[0].detach()  # The tracer would not see `x.data`.
+        if target is torch.Tensor.set_ and len(args) == 2 and _layout(args[0]) == _layout(args[1]):
             return args[0]  # The second half of `x.data += y`.
         if target in _AUTOCAST:
             with torch._C.DisableTorchFunction():  # The tracer would record it, and not run it.

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torch import nn
 from torch.export import ExportedProgram
@@ -48,7 +49,9 @@ class Setting:
         """Adds the attributes to the program's inputs, and the defaults to its parameters."""
         call = program.module_call_graph[0].signature
         assert call is not None
-        inputs = {_ATTRIBUTE + path: value for path, value in self.attributes.items()}
+        inputs: dict[str, Any] = {
+            _ATTRIBUTE + path: value for path, value in self.attributes.items()
+        }
         args, kwargs = pytree.tree_unflatten(range(call.in_spec.num_leaves), call.in_spec)
         call.in_spec = pytree.tree_structure((args, kwargs | inputs))
         defaults = [f"{name}={value!r}" for name, value in self.defaults.items()]

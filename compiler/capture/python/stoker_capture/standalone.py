@@ -1,5 +1,7 @@
 """A graph of ATen operators as an exported program in which every tensor is an input."""
 
+from typing import Any
+
 import torch
 from torch import fx
 from torch._export.verifier import TrainingIRVerifier
@@ -7,7 +9,9 @@ from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
 from torch.export import graph_signature as specs
 from torch.utils import _pytree as pytree
 
-_ARGUMENTS = {
+from stoker_capture.dynamo_graph import dynamo_fake_mode, results_of
+
+_ARGUMENTS: dict[type, Any] = {
     torch.Tensor: specs.TensorArgument,
     torch.SymInt: specs.SymIntArgument,
     torch.SymBool: specs.SymBoolArgument,
@@ -17,7 +21,7 @@ _ARGUMENTS = {
 
 def lift_constants(module: fx.GraphModule) -> list[torch.Tensor]:
     """Makes the graph's own tensors its last inputs, and returns them."""
-    constants = []
+    constants: list[torch.Tensor] = []
     body = next(node for node in module.graph.nodes if node.op != "placeholder")
     lifted = []
     for node in module.graph.find_nodes(op="get_attr"):
@@ -47,7 +51,7 @@ def drop_unused_tensors(module: fx.GraphModule) -> list[int]:
 def as_program(module: fx.GraphModule) -> ExportedProgram:
     """It takes its inputs by position, and returns a tuple."""
     inputs = tuple(module.graph.find_nodes(op="placeholder"))
-    outputs = tuple(module.graph.output_node().args[0])
+    outputs = tuple(results_of(module.graph))
     signature = specs.ExportGraphSignature(
         [specs.InputSpec(specs.InputKind.USER_INPUT, _argument(x), None) for x in inputs],
         [specs.OutputSpec(specs.OutputKind.USER_OUTPUT, _argument(x), None) for x in outputs],
@@ -55,7 +59,7 @@ def as_program(module: fx.GraphModule) -> ExportedProgram:
     call = ModuleCallSignature(
         [], [], pytree.tree_structure((inputs, {})), pytree.tree_structure(outputs)
     )
-    sizes = torch._guards.TracingContext.get().fake_mode.shape_env
+    sizes = dynamo_fake_mode().shape_env
     ranges = {symbol: bounds for symbol, bounds in sizes.var_to_range.items() if bounds.is_int}
     calls = [ModuleCallEntry("", call)]
     program = ExportedProgram(
@@ -65,7 +69,7 @@ def as_program(module: fx.GraphModule) -> ExportedProgram:
     return program
 
 
-def _argument(value: object) -> specs.ArgumentSpec:
+def _argument(value: Any) -> specs.ArgumentSpec:
     if not isinstance(value, fx.Node):
         return specs.ConstantArgument("", value)
     for kind, argument in _ARGUMENTS.items():

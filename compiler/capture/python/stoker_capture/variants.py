@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 
 from stoker_capture.archive import write_archive
 from stoker_capture.calling import bind
+from stoker_capture.constants import align_attributes
 from stoker_capture.coverage import Region, find_uncovered, holds, python_text, truth_in
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
 from stoker_capture.errors import CaptureError, error_at
@@ -35,6 +36,7 @@ def capture(
         for setting in settings(module.eval(), declaration.flags)
         for program in _programs(module, declaration.with_scalars(setting.arguments), setting)
     ]
+    align_attributes(programs)
     directory.mkdir(parents=True, exist_ok=True)
     dims = {
         name: [str(axis) if axis.dim else None for axis in axes]
