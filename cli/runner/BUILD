@@ -1,23 +1,26 @@
 load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
 
-# The parts of `stoker verify` that need no LibTorch.
+# The parts of `stoker verify` and `stoker bench` that need no LibTorch.
 stoker_cc_library(
     name = "verification",
     srcs = [
         "comparison.cc",
         "samples.cc",
         "shapes.cc",
+        "timings.cc",
     ],
     hdrs = [
         "comparison.h",
         "samples.h",
         "shapes.h",
+        "timings.h",
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//artifact:bundle",
         "//artifact:error",
         "//artifact:program",
+        "//client/runtime:core",
         "@stoker_deps//:fmt",
         "@stoker_deps//:json",
     ],
@@ -26,9 +29,12 @@ stoker_cc_library(
 stoker_cc_binary(
     name = "stoker-runner",
     srcs = [
+        "bench.cc",
         "commands.h",
         "main.cc",
         "run.cc",
+        "sampled_model.cc",
+        "sampled_model.h",
         "verify.cc",
     ],
     visibility = ["//visibility:public"],

@@ -7,12 +7,14 @@
 
 namespace stoker::cli {
 
-void run(const ModelOptions& model, const std::filesystem::path& outputs) {
+void run(const ModelOptions& model, const std::vector<std::string>& flags,
+         const std::filesystem::path& outputs) {
   const TensorMap inputs =
       model.inputs.empty() ? TensorMap() : client::read_safetensors(model.inputs);
   client::Instance instance(
       model.bundle,
       {.weights = model.weights, .device = model.device, .libraries = model.libraries});
+  for (const std::string& flag : flags) instance.flags().assign(flag);
   const std::vector<Value> results = instance.call(instance.bind(inputs)).outputs;
   instance.check();
 

@@ -20,6 +20,9 @@ using artifact::Argument;
 using artifact::Expr;
 using artifact::Signature;
 using artifact::SymbolId;
+using client::admits;
+using client::shape_at;
+using client::smallest_sizes;
 using SymbolValues = std::vector<int64_t>;
 using Pins = std::map<SymbolId, int64_t>;
 
@@ -42,22 +45,6 @@ std::set<SymbolId> input_symbols(const Signature& signature) {
   return symbols;
 }
 
-CallShape shape_at(const Signature& signature, const SymbolValues& values) {
-  CallShape shape;
-  for (const artifact::Input& input : signature.inputs) {
-    if (const auto* type = std::get_if<artifact::TensorType>(&input.expected)) {
-      artifact::GivenTensor tensor{.dtype = type->dtype};
-      for (const Expr& size : type->shape) tensor.sizes.push_back(size.evaluate(values));
-      shape.emplace_back(std::move(tensor));
-    } else {
-      const auto& scalar = std::get<Argument>(input.expected);
-      const auto* expr = scalar.as<Expr>();
-      shape.emplace_back(expr ? Argument{Expr(expr->evaluate(values))} : scalar);
-    }
-  }
-  return shape;
-}
-
 double element_count(const CallShape& shape) {
   double total = 0;
   for (const artifact::GivenInput& input : shape) {
@@ -70,23 +57,12 @@ double element_count(const CallShape& shape) {
   return total;
 }
 
-bool admits(const Signature& signature, const SymbolValues& values) {
-  return std::ranges::all_of(signature.guards,
-                             [&](const Expr& guard) { return guard.evaluate(values) != 0; });
-}
-
 int64_t nearest(const artifact::Symbol& symbol, int64_t value) {
   return std::clamp(value, symbol.min, symbol.max);
 }
 
-SymbolValues smallest(const Signature& signature) {
-  SymbolValues values;
-  for (const artifact::Symbol& symbol : signature.symbols) values.push_back(nearest(symbol, 1));
-  return values;
-}
-
 SymbolValues small(const Signature& signature, std::mt19937_64& random) {
-  SymbolValues values = smallest(signature);
+  SymbolValues values = smallest_sizes(signature);
   for (size_t i = 0; i < values.size(); ++i) {
     const auto step = static_cast<int64_t>(1 + random() % kSmallSpread);
     values[i] = nearest(signature.symbols[i], values[i] + step);
@@ -135,7 +111,7 @@ std::vector<CallShape> sample_shapes(const artifact::Bundle& bundle, std::mt1993
   for (const artifact::Variant& variant : bundle.variants) {
     const Signature& signature = variant.signature;
     const std::set<SymbolId> symbols = input_symbols(signature);
-    std::vector<SymbolValues> starts = {smallest(signature)};
+    std::vector<SymbolValues> starts = {smallest_sizes(signature)};
     if (!symbols.empty()) {
       starts.push_back(small(signature, random));
       const SymbolId widest = std::ranges::max(

@@ -7,11 +7,11 @@
 
 #include "artifact/bundle.h"
 #include "artifact/guards.h"
+#include "client/runtime/call_shapes.h"
 
 namespace stoker::cli {
 
-// The types and sizes of one call's inputs, and the values of its scalars.
-using CallShape = std::vector<artifact::GivenInput>;
+using client::CallShape;
 
 // For each variant, a few that the guards admit: the smallest, a small one, and two in which the
 // widest dimension is longer, once odd and once a multiple of 16, so that other kernels are chosen.

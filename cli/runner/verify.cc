@@ -1,54 +1,21 @@
 #include <ATen/Context.h>
 #include <ATen/ops/view_as_real.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <optional>
-#include <random>
 #include <utility>
 
 #include "cli/runner/commands.h"
 #include "cli/runner/comparison.h"
-#include "cli/runner/samples.h"
-#include "cli/runner/shapes.h"
-#include "client/runtime/instance.h"
+#include "cli/runner/sampled_model.h"
+#include "client/runtime/setup.h"
 #include "client/runtime/tensors.h"
 
 namespace stoker::cli {
 namespace {
 
-using artifact::GivenTensor;
 using client::Precision;
-
-// What a run returned, and its parameters as it left them.
-struct Trace {
-  std::vector<Value> outputs;
-  std::vector<at::Tensor> parameters;
-};
-
-at::Tensor copy_as(const at::Tensor& tensor, c10::Device device, c10::ScalarType type) {
-  return tensor.to(device, type, /*non_blocking=*/false, /*copy=*/true,
-                   c10::MemoryFormat::Contiguous);
-}
-
-at::Tensor tensor_from(const std::vector<double>& values, const GivenTensor& type) {
-  const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
-                               values.size() * sizeof(double));
-  return client::copy_to_tensor({artifact::DType::kFloat64, type.sizes, bytes})
-      .to(client::scalar_type_of(type.dtype));
-}
-
-void add_missing_weights(const artifact::Signature& signature, TensorMap& weights,
-                         std::mt19937_64& random) {
-  for (const artifact::Weight& weight : signature.weights) {
-    if (client::find_weight(weight, weights).defined()) continue;
-    const GivenTensor type{weight.type.dtype, client::fixed_sizes(weight.type)};
-    const std::string& name = weight.names.front();
-    weights[name] = tensor_from(sample_weight(name, type, random), type);
-  }
-}
 
 bool same_bits(const at::Tensor& a, const at::Tensor& b) {
   return client::bytes_of(client::on_host(a)) == client::bytes_of(client::on_host(b));
@@ -108,75 +75,26 @@ std::vector<std::string> parameter_labels(const artifact::Signature& signature) 
   return labels;
 }
 
-std::string shape_label(const artifact::Signature& signature, const artifact::Selection& selection,
-                        std::span<const Value> inputs) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < signature.symbols.size(); ++i) {
-    if (!selection.bound[i]) continue;
-    parts.push_back(fmt::format("{}={}", signature.symbols[i].name, selection.symbols[i]));
-  }
-  if (!parts.empty()) return fmt::to_string(fmt::join(parts, ","));
-  for (const Value& input : inputs) {
-    if (const auto* tensor = std::get_if<at::Tensor>(&input)) {
-      parts.push_back(client::describe(*tensor));
-    }
-  }
-  return fmt::to_string(fmt::join(parts, ", "));
-}
-
 class Verifier {
  public:
-  Verifier(client::Instance& instance, TensorMap weights, uint64_t seed)
-      : instance_(instance), weights_(std::move(weights)), seed_(seed) {}
-
-  // Nothing says which integers a model takes, so narrow them until eager accepts them. That is
-  // tried on the CPU, because on a GPU a bad index ends the process's use of the device.
-  std::vector<Value> random_inputs(const CallShape& shape, std::mt19937_64& random) const {
-    const artifact::Selection selection =
-        select_variant(instance_.bundle(), instance_.name(), shape);
-    const artifact::Variant& variant = instance_.bundle().variants[selection.variant];
-    const std::vector<int64_t> limits = index_limits(variant);
-    const auto draw = [&](int64_t min, int64_t limit) {
-      std::vector<Value> inputs;
-      for (size_t i = 0; i < shape.size(); ++i) {
-        const auto* type = std::get_if<GivenTensor>(&shape[i]);
-        if (!type) {
-          inputs.push_back(client::constant_value(std::get<artifact::Argument>(shape[i])).value());
-          continue;
-        }
-        const std::vector<double> values = sample_input(variant.signature.inputs[i].name, *type,
-                                                        {min, std::min(limit, limits[i])}, random);
-        inputs.emplace_back(tensor_from(values, *type).to(instance_.device()));
-      }
-      return inputs;
-    };
-
-    for (const auto [min, limit] : {IntegerRange{0, INT64_MAX}, {1, INT64_MAX}, {0, 2}}) {
-      std::vector<Value> inputs = draw(min, limit);
-      try {
-        run_graph(parameters(variant, inputs), selection, c10::kCPU, Precision::kAsCaptured);
-        return inputs;
-      } catch (const Error&) {  // `check` reports the last failure
-      }
-    }
-    return draw(0, 1);
-  }
+  Verifier(SampledModel& model, uint64_t seed)
+      : model_(model), instance_(model.instance()), seed_(seed) {}
 
   CaseReport check(const std::vector<Value>& inputs) {
     const artifact::Selection selection = instance_.select(inputs);
     const artifact::Variant& variant = instance_.bundle().variants[selection.variant];
     CaseReport report{.shape = shape_label(variant.signature, selection, inputs)};
 
-    const std::vector<at::Tensor> before = parameters(variant, inputs);
+    const std::vector<at::Tensor> before = model_.parameters(variant, inputs);
     Trace eager;
     try {
-      eager = run_graph(before, selection, instance_.device(), Precision::kAsCaptured);
+      eager = model_.run_graph(before, selection, instance_.device(), Precision::kAsCaptured);
     } catch (const Error&) {
       client::rethrow_with(instance_.name() + ": eager PyTorch fails on these inputs");
     }
     Trace exact = eager;
     try {
-      exact = run_graph(before, selection, instance_.device(), Precision::kFloat64);
+      exact = model_.run_graph(before, selection, instance_.device(), Precision::kFloat64);
     } catch (const Error& error) {
       report.note =
           fmt::format("compared with eager alone, since float64 fails in {}", error.what());
@@ -200,38 +118,6 @@ class Verifier {
   }
 
  private:
-  std::vector<at::Tensor> parameters(const artifact::Variant& variant,
-                                     std::span<const Value> inputs) const {
-    std::vector<at::Tensor> tensors;
-    for (const Value& input : inputs) {
-      if (const auto* tensor = std::get_if<at::Tensor>(&input)) tensors.push_back(*tensor);
-    }
-    for (const artifact::Weight& weight : variant.signature.weights) {
-      tensors.push_back(client::find_weight(weight, weights_));
-    }
-    for (const artifact::Constant& constant : variant.signature.constants) {
-      tensors.push_back(client::tensor_from(constant));
-    }
-    return tensors;
-  }
-
-  Trace run_graph(const std::vector<at::Tensor>& parameters, const artifact::Selection& selection,
-                  c10::Device device, Precision precision) const {
-    Trace trace;
-    std::vector<client::DeviceTensor> buffers;
-    for (const at::Tensor& parameter : parameters) {
-      const c10::ScalarType type = parameter.scalar_type();
-      trace.parameters.push_back(copy_as(
-          parameter, device, precision == Precision::kFloat64 ? client::widen(type) : type));
-      buffers.push_back({trace.parameters.back().alias()});
-    }
-    const client::Executor executor(instance_.bundle().variants[selection.variant], device,
-                                    precision);
-    at::manual_seed(seed_);
-    trace.outputs = executor.run(std::move(buffers), selection);
-    return trace;
-  }
-
   Trace run_plan(std::vector<Value> inputs) {
     Trace trace;
     for (Value& input : inputs) {
@@ -243,54 +129,41 @@ class Verifier {
     client::Instance::Outcome outcome = instance_.call(inputs);
     instance_.check();
     trace.outputs = std::move(outcome.outputs);
-    for (const client::DeviceTensor& stored : instance_.parameters(outcome.variant)) {
-      trace.parameters.push_back(stored.tensor);
+    const artifact::Variant& variant = instance_.bundle().variants[outcome.variant];
+    for (int i = client::first_stored(variant); i < variant.plan.parameter_count; ++i) {
+      const at::Tensor* resident = instance_.parameters().of(outcome.variant)[i];
+      trace.parameters.push_back(resident ? *resident : at::Tensor());
     }
     return trace;
   }
 
+  const SampledModel& model_;
   client::Instance& instance_;
-  TensorMap weights_;
   uint64_t seed_;
 };
 
 }  // namespace
 
-bool verify(const ModelOptions& model, const VerifyOptions& options) {
-  artifact::Bundle bundle = artifact::read_bundle(model.bundle);
-  const artifact::Signature signature = bundle.variants.at(0).signature;
-  std::mt19937_64 random(options.seed);
-  std::vector<CallShape> shapes;
-  for (const std::string& text : options.shapes)
-    shapes.push_back(parse_shape(text, bundle, random));
-  if (shapes.empty() && model.inputs.empty()) shapes = sample_shapes(bundle, random);
-
-  TensorMap weights = client::given_weights(bundle, {.weights = model.weights});
-  if (model.weights.empty()) add_missing_weights(signature, weights, random);
-  client::Instance instance(
-      std::move(bundle), model.bundle.stem().string(),
-      {.weights = weights, .device = model.device, .libraries = model.libraries});
-  add_missing_weights(signature, weights, random);  // those that only the graph uses
-
+bool verify(const ModelOptions& model, const SampleOptions& options) {
+  SampledModel sampled(model, options);
   at::globalContext().setAllowTF32CuBLAS(false);
   at::globalContext().setAllowTF32CuDNN(false);
   const client::InferenceScope inference;
-  Verifier verifier(instance, std::move(weights), options.seed);
+  Verifier verifier(sampled, options.seed);
   std::vector<CaseReport> reports;
-  const auto check = [&](const std::vector<Value>& inputs) {
+  sampled.for_each_call([&](const std::vector<Value>& inputs) {
     reports.push_back(verifier.check(inputs));
     if (!options.json) fmt::print("{}", to_text(reports.back()));
     std::fflush(stdout);
-  };
-  if (!model.inputs.empty()) check(instance.bind(client::read_safetensors(model.inputs)));
-  for (const CallShape& shape : shapes) check(verifier.random_inputs(shape, random));
+  });
 
+  const client::Instance& instance = sampled.instance();
   const bool matches = std::ranges::all_of(reports, &CaseReport::matches);
   if (options.json) {
     fmt::print("{}", to_json(reports, model.device));
   } else {
     fmt::print("{} {} eager on {}.\n", instance.name(), matches ? "matches" : "does not match",
-               model.device == "sim" ? "the simulator" : instance.device().str());
+               instance.backend().simulated() ? "the simulator" : instance.device().str());
   }
   return matches;
 }

@@ -3,7 +3,10 @@ load("//bazel/private:cc.bzl", "stoker_cc_library")
 stoker_cc_library(
     name = "simulator_api",
     hdrs = ["simulator_api.h"],
-    visibility = ["//client/simulator:__pkg__"],
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//client/simulator:__pkg__",
+    ],
     deps = ["@stoker_deps//:cuda_headers"],
 )
 
@@ -13,6 +16,7 @@ stoker_cc_library(
         "device_memory.cc",
         "driver.cc",
         "driver_api.cc",
+        "graph.cc",
         "kernel.cc",
         "simulator.cc",
         "simulator_path.cc",
@@ -23,12 +27,14 @@ stoker_cc_library(
         "device_memory.h",
         "driver.h",
         "driver_api.h",
+        "graph.h",
         "kernel.h",
         "simulator.h",
         "stream.h",
     ],
     linkopts = ["-ldl"],
     visibility = [
+        "//benchmarks:__pkg__",
         "//cli:__subpackages__",
         "//client:__subpackages__",
         "//tests:__subpackages__",

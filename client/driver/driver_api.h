@@ -26,6 +26,18 @@
   X(cuStreamCreate)                \
   X(cuStreamDestroy)               \
   X(cuStreamSynchronize)           \
+  X(cuStreamWaitEvent)             \
+  X(cuStreamBeginCapture)          \
+  X(cuStreamEndCapture)            \
+  X(cuStreamIsCapturing)           \
+  X(cuEventCreate)                 \
+  X(cuEventDestroy)                \
+  X(cuEventRecord)                 \
+  X(cuGraphInstantiate)            \
+  X(cuGraphDestroy)                \
+  X(cuGraphExecDestroy)            \
+  X(cuGraphLaunch)                 \
+  X(cuLaunchHostFunc)              \
   X(cuLibraryLoadData)             \
   X(cuLibraryUnload)               \
   X(cuLibraryGetKernel)            \
@@ -46,11 +58,15 @@
   X(stoker_sim_prepare)               \
   X(stoker_sim_allocate)              \
   X(stoker_sim_free)                  \
+  X(stoker_sim_claim)                 \
+  X(stoker_sim_release)               \
+  X(stoker_sim_device_of)             \
   X(stoker_sim_register)              \
   X(stoker_sim_unregister)            \
   X(stoker_sim_find_unwritten)        \
   X(stoker_sim_mark_written)          \
   X(stoker_sim_mark_unwritten)        \
+  X(stoker_sim_library_stream)        \
   X(stoker_sim_push_library_stream)   \
   X(stoker_sim_pop_library_stream)
 

@@ -14,9 +14,10 @@ const DriverApi& api() { return Driver::simulator().api(); }
 
 }  // namespace
 
-Device device(ComputeCapability wanted) {
+Device device(ComputeCapability wanted, int index) {
   int ordinal = 0;
-  api().check(api().stoker_sim_find_device(wanted.major, wanted.minor, &ordinal), "simulate a GPU");
+  api().check(api().stoker_sim_find_device(wanted.major, wanted.minor, index, &ordinal),
+              "simulate a GPU");
   return {Driver::simulator(), ordinal};
 }
 
@@ -42,6 +43,17 @@ std::shared_ptr<void> allocate(size_t size) {
   return {data, api().stoker_sim_free};
 }
 
+std::shared_ptr<void> claim(void* data, size_t size) {
+  api().check(api().stoker_sim_claim(data, size), "place a buffer");
+  return {data, api().stoker_sim_release};
+}
+
+bool is_on_another_device(const void* data, const Device& device) {
+  int ordinal = -1;
+  api().check(api().stoker_sim_device_of(data, &ordinal), "find the GPU of some memory");
+  return ordinal >= 0 && ordinal != device.ordinal();
+}
+
 std::shared_ptr<void> register_memory(const void* data, size_t size) {
   api().check(api().stoker_sim_register(data, size), "register memory with the simulator");
   return {const_cast<void*>(data), [size](void* held) { api().stoker_sim_unregister(held, size); }};
@@ -62,6 +74,12 @@ void mark_written(const void* data, size_t size) {
 
 void mark_unwritten(const void* data, size_t size) {
   api().check(api().stoker_sim_mark_unwritten(data, size), "mark memory as unwritten");
+}
+
+StreamHandle library_stream() {
+  StreamHandle stream = nullptr;
+  api().check(api().stoker_sim_library_stream(&stream), "find the stream of library calls");
+  return stream;
 }
 
 LibraryStreamScope::LibraryStreamScope(StreamHandle stream) {

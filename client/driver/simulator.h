@@ -10,11 +10,12 @@
 
 // What the simulator needs to be told, beyond the driver's calls. Its device addresses are host
 // addresses, so ATen's CPU operators can stand in for cuBLAS and cuDNN on the same memory.
-// Memory belongs to no context: it may be used and released on any thread.
+// Memory may be used and released on any thread, with or without a context.
 namespace stoker::client::simulator {
 
-// A simulated GPU of the wanted capability, unless $STOKER_SIM_ARCH names another.
-Device device(ComputeCapability wanted);
+// A simulated GPU of the wanted capability, unless $STOKER_SIM_ARCH names another. Each `index`
+// gives another GPU of that kind.
+Device device(ComputeCapability wanted, int index = 0);
 
 // Says which CUDA source a cubin or PTX image was made from. Call it before constructing the
 // image's `Kernel`. It compiles nothing: host code is built by `prepare` or by the first launch.
@@ -24,8 +25,15 @@ void add_source(std::string_view image, std::string_view source);
 void prepare(std::span<const std::string_view> sources);
 
 // Device memory for kernels to write, aligned to 256 bytes. It starts poisoned and unwritten.
-// Bounds are those of the allocation, so give each buffer its own. `size` may be 0.
+// It belongs to the GPU whose context is current, and to all if none is. `size` may be 0.
 std::shared_ptr<void> allocate(size_t size);
+
+// Makes part of an allocation a buffer of its own, with its own bounds, until the result is
+// destroyed. It starts and ends poisoned and unwritten. Throws `Error` if it overlaps another part.
+[[nodiscard]] std::shared_ptr<void> claim(void* data, size_t size);
+
+// Whether this is memory of a GPU other than `device`.
+bool is_on_another_device(const void* data, const Device& device);
 
 // Makes host memory count as written device memory until the result is destroyed. Ranges may be
 // empty, may overlap and may repeat. One that lies in memory from `allocate` changes nothing.
@@ -40,6 +48,10 @@ void mark_written(const void* data, size_t size);
 
 // Poisons part of an allocation and makes it unwritten again, for a buffer that is reused.
 void mark_unwritten(const void* data, size_t size);
+
+// What PyTorch calls the current stream, for the GPU whose context is current: that of this
+// thread's innermost `LibraryStreamScope` on the GPU, or else one that all threads share.
+StreamHandle library_stream();
 
 // Declares that this thread's library calls are ordered on `stream`. While it lives, a launch, copy
 // or memset on any other stream is a fault, since a GPU would not order it with those calls.

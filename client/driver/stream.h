@@ -4,6 +4,7 @@
 
 #include "client/driver/driver.h"
 
+struct CUevent_st;
 struct CUstream_st;
 
 namespace stoker::client {
@@ -20,6 +21,21 @@ class Stream {
 
  private:
   std::shared_ptr<CUstream_st> stream_;
+};
+
+// A point in one stream's work that another can wait for. Copies share it.
+class Event {
+ public:
+  explicit Event(const Device& device);
+
+  // Both need a `ContextScope`, and neither makes the host wait.
+  void record(StreamHandle stream) const;
+  // Later work on `stream` follows the last `record`, if there was one.
+  void order_before(StreamHandle stream) const;
+
+ private:
+  const DriverApi* api_;
+  std::shared_ptr<CUevent_st> event_;
 };
 
 // Waits for the work that has been queued on `stream`.

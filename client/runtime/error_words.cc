@@ -22,8 +22,6 @@ std::string_view describe_fault(unsigned word) {
   return "a kernel reported a fault";
 }
 
-}  // namespace
-
 std::string describe_nodes(const artifact::Variant& variant,
                            std::span<const artifact::NodeId> nodes) {
   std::vector<std::string> parts;
@@ -36,6 +34,20 @@ std::string describe_nodes(const artifact::Variant& variant,
   return parts.empty() ? "a step of the plan" : fmt::to_string(fmt::join(parts, ", "));
 }
 
+}  // namespace
+
+std::string describe_step(const artifact::Variant& variant, const artifact::Step& step) {
+  return std::visit(
+      [&](const auto& alternative) {
+        if constexpr (requires { alternative.nodes; }) {
+          return describe_nodes(variant, alternative.nodes);
+        } else {
+          return describe_nodes(variant, {&alternative.node, 1});
+        }
+      },
+      step);
+}
+
 bool has_error_word(const artifact::Launch& launch) {
   return std::ranges::any_of(launch.choices, [](const artifact::KernelChoice& choice) {
     return std::ranges::any_of(choice.arguments, [](const artifact::KernelArgument& argument) {
@@ -45,7 +57,7 @@ bool has_error_word(const artifact::Launch& launch) {
 }
 
 size_t ErrorWords::count_in(const artifact::Bundle& bundle) {
-  size_t count = 0;
+  size_t count = 1;
   for (const artifact::Variant& variant : bundle.variants) {
     for_each_step(variant.plan, [&](const artifact::Step& step) {
       const auto* launch = std::get_if<artifact::Launch>(&step);
@@ -57,11 +69,11 @@ size_t ErrorWords::count_in(const artifact::Bundle& bundle) {
 
 unsigned* ErrorWords::claim(std::string operators) {
   operators_.push_back(std::move(operators));
-  return words_.get() + operators_.size() - 1;
+  return &claimed().back();
 }
 
 bool ErrorWords::any_set() const {
-  return std::ranges::any_of(std::span(words_.get(), operators_.size()), [](unsigned& word) {
+  return std::ranges::any_of(claimed(), [](unsigned& word) {
     return std::atomic_ref(word).load(std::memory_order_relaxed) != 0;
   });
 }
@@ -69,7 +81,7 @@ bool ErrorWords::any_set() const {
 void ErrorWords::raise() {
   std::string first;  // later faults may only follow from it
   for (size_t i = 0; i < operators_.size(); ++i) {
-    const unsigned word = std::atomic_ref(words_.get()[i]).exchange(0, std::memory_order_relaxed);
+    const unsigned word = std::atomic_ref(claimed()[i]).exchange(0, std::memory_order_relaxed);
     if (word != 0 && first.empty()) {
       first = fmt::format("{} in {}.\nCheck the inputs of that call, and discard its results.",
                           describe_fault(word), operators_[i]);

@@ -11,13 +11,13 @@
 namespace stoker::client {
 
 // "aten.embedding.default at model.py:12, aten.add.Tensor at model.py:13"
-std::string describe_nodes(const artifact::Variant& variant,
-                           std::span<const artifact::NodeId> nodes);
+std::string describe_step(const artifact::Variant& variant, const artifact::Step& step);
 
 // A word for each launch that can meet bad data. They lie in host memory that kernels can write,
 // so looking at them costs a call no synchronisation.
 class ErrorWords {
  public:
+  // One more than the launches need: see `unwatched`.
   static size_t count_in(const artifact::Bundle& bundle);
 
   // `words` holds `count_in(bundle)` zeros.
@@ -26,11 +26,16 @@ class ErrorWords {
   // A word of its own for a launch of these operators.
   unsigned* claim(std::string operators);
 
+  // A word that is never raised, for launches on made-up data.
+  unsigned* unwatched() const { return words_.get(); }
+
   bool any_set() const;
   // Clears the words, and throws `Error` for the first that was set. Wait for the device first.
   void raise();
 
  private:
+  std::span<unsigned> claimed() const { return {words_.get() + 1, operators_.size()}; }
+
   std::shared_ptr<unsigned[]> words_;
   std::vector<std::string> operators_;
 };

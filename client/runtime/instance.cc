@@ -7,67 +7,34 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/runtime/layout.h"
-#include "client/runtime/operator_call.h"
+#include "client/runtime/caller_tensors.h"
+#include "client/runtime/out_forms.h"
+#include "client/runtime/setup.h"
 #include "client/runtime/tensors.h"
+#include "client/runtime/weights.h"
 
 namespace stoker::client {
 namespace {
 
-// A tensor that the caller passed, in the order of the plan's parameters.
-struct TensorInput {
-  const std::string& name;
-  const at::Tensor& tensor;
-  bool mutated;
-};
-
-std::vector<TensorInput> tensors_among(std::span<const Value> inputs,
-                                       const artifact::Variant& variant) {
-  std::vector<TensorInput> tensors;
-  tensors.reserve(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, expected] = variant.signature.inputs[i];
-    if (!std::holds_alternative<artifact::TensorType>(expected)) continue;
-    tensors.push_back(
-        {name, std::get<at::Tensor>(inputs[i]), variant.plan.buffers.at(tensors.size()).mutated});
-  }
-  return tensors;
+artifact::Bundle ready_to_run(artifact::Bundle bundle) {
+  keep_sound_setups(bundle);
+  for (artifact::Variant& variant : bundle.variants) use_out_forms(variant.plan);
+  return bundle;
 }
 
-// The plan was compiled as if a write to one element could change no other.
-void require_unshared(const TensorInput& written, std::span<const TensorInput> inputs) {
-  const Layout memory = memory_of(written.tensor);
-  if (may_overlap_itself(memory)) {
-    throw GuardError(fmt::format(
-        "the model writes {}, whose elements share memory.\nPass a clone of it.", written.name));
-  }
-  for (const TensorInput& other : inputs) {
-    if (&other != &written && may_overlap(memory, memory_of(other.tensor))) {
-      throw GuardError(
-          fmt::format("the model writes {}, which shares memory with {}.\nPass a clone of one.",
-                      written.name, other.name));
+std::vector<Value> zeros_of(const CallShape& shape, const Backend& backend) {
+  std::vector<Value> inputs;
+  for (const artifact::GivenInput& input : shape) {
+    if (const auto* type = std::get_if<artifact::GivenTensor>(&input)) {
+      const at::Tensor tensor = backend.allocate(type->sizes, c10::contiguous_strides(type->sizes),
+                                                 scalar_type_of(type->dtype));
+      backend.fill_with_zeros(tensor);
+      inputs.emplace_back(tensor);
+    } else {
+      inputs.push_back(constant_value(std::get<artifact::Argument>(input)).value());
     }
   }
-}
-
-// Moves an output that views `used`, which may be a copy of the caller's tensor, onto the original.
-at::Tensor alias_original(const at::Tensor& output, const at::Tensor& used,
-                          const at::Tensor& original) {
-  if (used.is_same(original)) return output;
-  if (output.is_same(used)) return original;
-  const std::optional<Layout> view = view_of_original(layout_of(output), layout_of(original));
-  return view ? original.as_strided(view->sizes, view->strides, view->offset) : output;
-}
-
-// The one value that every variant expects of a scalar input.
-std::optional<Value> fixed_value(const artifact::Bundle& bundle, size_t input) {
-  const auto& expected = bundle.variants.front().signature.inputs[input].expected;
-  const auto* scalar = std::get_if<artifact::Argument>(&expected);
-  const auto agrees = [&](const artifact::Variant& variant) {
-    return variant.signature.inputs[input].expected == expected;
-  };
-  if (!scalar || !std::ranges::all_of(bundle.variants, agrees)) return std::nullopt;
-  return constant_value(*scalar);
+  return inputs;
 }
 
 }  // namespace
@@ -75,11 +42,15 @@ std::optional<Value> fixed_value(const artifact::Bundle& bundle, size_t input) {
 Instance::Instance(const std::filesystem::path& bundle, const LoadOptions& options)
     : Instance(artifact::read_bundle(bundle), bundle.stem().string(), options) {}
 
-Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options)
-    : bundle_(std::move(bundle)), name_(std::move(name)) {
+Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options,
+                   std::unique_ptr<Backend> backend)
+    : bundle_(ready_to_run(std::move(bundle))),
+      name_(std::move(name)),
+      backend_(std::move(backend)) {
   try {
     if (bundle_.variants.empty()) throw Error("it has no variant: the bundle is damaged");
-    backend_ = Backend::open(options.device, bundle_);
+    flags_.emplace(bundle_);
+    if (!backend_) backend_ = Backend::open(options.device, bundle_);
     load_operator_libraries(options.libraries);
     const InferenceScope inference;
     kernels_.emplace(bundle_, backend_->device(), backend_->simulated());
@@ -87,8 +58,14 @@ Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions&
     for (const artifact::Variant& variant : bundle_.variants) {
       executors_.emplace_back(variant, *backend_, *kernels_, *error_words_);
     }
-    parameters_.emplace(bundle_, given_weights(bundle_, options), *backend_);
-    backend_->device().synchronize();  // calls may come on any stream
+    turns_.emplace(backend_->device());
+    if (options.cuda_graphs) graphs_ = std::make_unique<Graphs>(*backend_);
+    const TensorMap weights = given_weights(bundle_, options);
+    backend_->enter([&](StreamHandle stream) {
+      parameters_.emplace(bundle_, weights, *backend_, executors_, stream);
+      synchronize(backend_->device(), stream);  // calls may come on any other
+    });
+    error_words_->raise();
   } catch (const std::exception&) {
     rethrow_with(name_);
   }
@@ -96,7 +73,7 @@ Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions&
 
 Instance::~Instance() {
   try {
-    backend_->device().synchronize();
+    backend_->synchronize();
   } catch (const Error&) {  // a failed device runs nothing more
   }
 }
@@ -116,7 +93,7 @@ std::vector<Value> Instance::bind(const TensorMap& named) const {
   for (const auto& [name, expected] : declared) {
     const auto given = named.find(name);
     if (given == named.end()) {
-      std::optional<Value> fixed = fixed_value(bundle_, inputs.size());
+      std::optional<Value> fixed = flags_->value_of(inputs.size());
       if (!fixed) throw refusal(name, "is missing");
       inputs.push_back(*std::move(fixed));
     } else if (std::holds_alternative<artifact::Argument>(expected) && given->second.dim() == 0) {
@@ -145,15 +122,7 @@ artifact::Selection Instance::select(std::span<const Value> inputs) const {
   for (const Value& input : inputs) {
     try {
       const auto* tensor = std::get_if<at::Tensor>(&input);
-      if (tensor && tensor->defined()) {
-        if (tensor->layout() != c10::kStrided || tensor->is_nested()) {
-          throw Error("it is sparse or nested.\nPass a dense tensor.");
-        }
-        if (tensor->device() != device()) {
-          throw Error(fmt::format("it is on {}, but the model takes tensors on {}.\nMove it there.",
-                                  tensor->device().str(), device().str()));
-        }
-      }
+      if (tensor && tensor->defined()) require_dense_on(device(), *tensor);
       given.push_back(to_given(input));
     } catch (const Error& error) {
       const size_t i = given.size();
@@ -165,62 +134,106 @@ artifact::Selection Instance::select(std::span<const Value> inputs) const {
   return select_variant(bundle_, name_, given);
 }
 
+std::shared_ptr<const ShapePlan> Instance::plan_for(std::span<const Value> inputs) {
+  const ShapeKey key(inputs, device());
+  std::shared_ptr<const ShapePlan> shape = shapes_.find(key.bytes());
+  if (shape) return shape;
+  const artifact::Selection selection = select(inputs);
+  try {
+    shape = std::make_shared<ShapePlan>(executors_[selection.variant].prepare_calls(selection));
+  } catch (const std::exception&) {
+    rethrow_with(name_);
+  }
+  shapes_.add(key.bytes(), shape);
+  return shape;
+}
+
 Instance::Outcome Instance::call(std::span<const Value> inputs) {
   if (error_words_->any_set()) check();
-  artifact::Selection selection = select(inputs);
-  Outcome outcome{.variant = selection.variant};
+  std::vector<Value> completed;  // callers leave out the flags that are attributes
+  if (const size_t left_out = flags_->attribute_count();
+      left_out > 0 &&
+      inputs.size() + left_out == bundle_.variants.front().signature.inputs.size()) {
+    inputs = completed = flags_->with_attributes(inputs);
+  }
+  const std::shared_ptr<const ShapePlan> shape = plan_for(inputs);
+  Graphs* const graphs = shape->can_be_captured ? graphs_.get() : nullptr;
+  Outcome outcome;
   try {
-    const std::unique_lock lock = lock_state();
     const InferenceScope inference;
-    backend_->enter(
-        [&](StreamHandle stream) { outcome.outputs = run(inputs, std::move(selection), stream); });
+    backend_->enter([&](StreamHandle stream) {
+      const auto run_call = [&](bool is_captured) {
+        outcome = run(inputs, *shape, stream, is_captured ? nullptr : graphs);
+      };
+      graphs || parameters_->has_state() ? turns_->take(stream, run_call) : run_call(false);
+    });
   } catch (const std::exception&) {
     rethrow_with(name_);
   }
   return outcome;
 }
 
-std::vector<Value> Instance::run(std::span<const Value> inputs, artifact::Selection selection,
-                                 StreamHandle stream) const {
-  const size_t index = selection.variant;
-  const artifact::Variant& variant = bundle_.variants[index];
-  const std::vector<TensorInput> tensors = tensors_among(inputs, variant);
+Instance::Outcome Instance::run(std::span<const Value> inputs, const ShapePlan& shape,
+                                StreamHandle stream, Graphs* graphs) const {
+  Outcome outcome{.variant = shape.sizes.selection().variant};
+  const Executor& executor = executors_[outcome.variant];
+  const artifact::Variant& variant = executor.variant();
+  const CallerTensors tensors(inputs, variant, *backend_);
+  const LentTensors& resident = parameters_->of(outcome.variant);
 
-  std::vector<DeviceTensor> used;
-  used.reserve(tensors.size());
-  for (const TensorInput& input : tensors) {
-    if (input.mutated) require_unshared(input, tensors);
-    used.push_back(backend_->conform(input.tensor, c10::contiguous_strides(input.tensor.sizes())));
-  }
-  std::vector<DeviceTensor> buffers;
-  buffers.reserve(variant.plan.buffers.size());
-  buffers.insert(buffers.end(), used.begin(), used.end());
-  buffers.insert(buffers.end(), parameters(index).begin(), parameters(index).end());
+  Sizes sizes = shape.sizes;
+  Frame frame(executor, sizes, stream, tensors.added_to(resident));
+  outcome.replayed = graphs && graphs->replay(shape, frame, stream);
+  if (!outcome.replayed) frame.run(shape.arena);
+  outcome.outputs = frame.outputs();
+  tensors.write_back();
 
-  std::vector<Value> outputs =
-      executors_[index].run(std::move(buffers), std::move(selection), stream);
-
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].mutated) continue;
-    const at::Tensor& original = tensors[i].tensor;
-    if (!used[i].tensor.is_same(original)) original.copy_(used[i].tensor);
-    // Autograd must learn of the write, in case it saved this tensor.
-    if (!original.is_inference()) original.unsafeGetTensorImpl()->bump_version();
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  for (size_t i = 0; i < outcome.outputs.size(); ++i) {
     const auto* ref = variant.plan.outputs[i].as<artifact::TensorRef>();
-    if (!ref || ref->buffer >= variant.plan.parameter_count) continue;
-    auto& output = std::get<at::Tensor>(outputs[i]);
-    output = std::cmp_less(ref->buffer, tensors.size())
-                 ? alias_original(output, used[ref->buffer].tensor, tensors[ref->buffer].tensor)
-                 : output.clone();
+    if (!ref) continue;
+    auto& output = std::get<at::Tensor>(outcome.outputs[i]);
+    if (resident[ref->buffer]) {
+      output = output.clone();
+    } else if (ref->buffer < variant.plan.parameter_count) {
+      output = tensors.as_view_of_original(output, ref->buffer);
+    }
   }
-  return outputs;
+  if (graphs && !outcome.replayed) graphs->observe(executor, shape, tensors.added_to(resident));
+  return outcome;
+}
+
+void Instance::warmup() {
+  try {
+    const InferenceScope inference;
+    backend_->enter([&](StreamHandle stream) {
+      turns_->take(stream, [&](bool is_captured) {
+        if (is_captured) throw Error("it cannot warm up while the stream is being captured");
+        for (const WarmShape& warm : shapes_to_warm(bundle_)) rehearse(warm, stream);
+      });
+      synchronize(backend_->device(), stream);
+    });
+  } catch (const std::exception&) {
+    rethrow_with(name_);
+  }
+}
+
+void Instance::rehearse(const WarmShape& warm, StreamHandle stream) {
+  const std::vector<Value> inputs = zeros_of(warm.inputs, *backend_);
+  const std::shared_ptr<const ShapePlan> shape = plan_for(inputs);
+  const size_t variant = shape->sizes.selection().variant;
+  const Executor& executor = executors_[variant];
+  const CallerTensors tensors(inputs, executor.variant(), *backend_);
+  const LentTensors lent = tensors.added_to(parameters_->of(variant));
+  Sizes sizes = shape->sizes;
+  Frame(executor, sizes, stream, lent).rehearse(shape->arena, error_words_->unwatched());
+  if (graphs_ && shape->can_be_captured && warm.is_only_one) {
+    graphs_->capture_ahead(executor, *shape, lent);
+  }
 }
 
 void Instance::check() {
   try {
-    backend_->device().synchronize();
+    backend_->synchronize();
     error_words_->raise();
   } catch (const std::exception&) {
     rethrow_with(name_);
@@ -229,16 +242,13 @@ void Instance::check() {
 
 void Instance::reset_state() {
   try {
-    const std::unique_lock lock = lock_state();
     const InferenceScope inference;
-    parameters_->reset_state();
+    backend_->enter([&](StreamHandle stream) {
+      turns_->take(stream, [&](bool /*is_captured*/) { parameters_->reset_state(*backend_); });
+    });
   } catch (const std::exception&) {
     rethrow_with(name_);
   }
-}
-
-std::unique_lock<std::mutex> Instance::lock_state() {
-  return parameters_->has_state() ? std::unique_lock(state_mutex_) : std::unique_lock<std::mutex>();
 }
 
 }  // namespace stoker::client

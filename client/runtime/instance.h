@@ -1,8 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,10 +11,15 @@
 #include "artifact/bundle.h"
 #include "artifact/guards.h"
 #include "client/runtime/backend.h"
+#include "client/runtime/call_shapes.h"
 #include "client/runtime/error_words.h"
 #include "client/runtime/executor.h"
+#include "client/runtime/flags.h"
+#include "client/runtime/graphs.h"
 #include "client/runtime/kernel_set.h"
 #include "client/runtime/parameters.h"
+#include "client/runtime/shape_cache.h"
+#include "client/runtime/turns.h"
 #include "stoker/model.h"
 
 namespace stoker::client {
@@ -26,10 +31,12 @@ class Instance {
   struct Outcome {
     size_t variant = 0;
     std::vector<Value> outputs;
+    bool replayed = false;  // from a CUDA graph
   };
 
-  // `name` starts every message.
-  Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options);
+  // `name` starts every message. A `backend` takes the place of `options.device`.
+  Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options,
+           std::unique_ptr<Backend> backend = nullptr);
   Instance(const std::filesystem::path& bundle, const LoadOptions& options);
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
@@ -42,6 +49,7 @@ class Instance {
   // Checks the guards.
   artifact::Selection select(std::span<const Value> inputs) const;
   Outcome call(std::span<const Value> inputs);
+  void warmup();
   void check();
   void reset_state();
 
@@ -49,23 +57,27 @@ class Instance {
   const std::string& name() const { return name_; }
   std::vector<std::string> input_names() const;
   c10::Device device() const { return backend_->torch_device(); }
-  std::span<const DeviceTensor> parameters(size_t variant) const {
-    return parameters_->of(variant);
-  }
+  const Backend& backend() const { return *backend_; }
+  const Parameters& parameters() const { return *parameters_; }
+  Flags& flags() { return *flags_; }
 
  private:
-  std::vector<Value> run(std::span<const Value> inputs, artifact::Selection selection,
-                         StreamHandle stream) const;
-  std::unique_lock<std::mutex> lock_state();
+  std::shared_ptr<const ShapePlan> plan_for(std::span<const Value> inputs);
+  Outcome run(std::span<const Value> inputs, const ShapePlan& shape, StreamHandle stream,
+              Graphs* graphs) const;
+  void rehearse(const WarmShape& warm, StreamHandle stream);
 
   const artifact::Bundle bundle_;
   const std::string name_;
+  std::optional<Flags> flags_;
   std::unique_ptr<Backend> backend_;
   std::optional<KernelSet> kernels_;
   std::optional<ErrorWords> error_words_;
-  std::vector<Executor> executors_;  // by variant
+  std::deque<Executor> executors_;  // by variant
   std::optional<Parameters> parameters_;
-  std::mutex state_mutex_;
+  ShapeCache shapes_;
+  std::optional<Turns> turns_;  // with the state and the graphs
+  std::unique_ptr<Graphs> graphs_;
 };
 
 }  // namespace stoker::client

@@ -55,7 +55,10 @@ std::string_view image_of(const artifact::Kernel& kernel,
 }  // namespace
 
 KernelSet::KernelSet(const artifact::Bundle& bundle, const Device& device, bool simulated)
-    : bundle_(bundle), kernels_(bundle.kernels.size()), prepared_(bundle.kernels.size()) {
+    : bundle_(bundle),
+      kernels_(bundle.kernels.size()),
+      simulated_(simulated),
+      prepared_(bundle.kernels.size()) {
   if (bundle.kernels.empty()) return;
   const auto [major, minor] = device.capability();
   const auto architecture =
@@ -68,10 +71,11 @@ KernelSet::KernelSet(const artifact::Bundle& bundle, const Device& device, bool 
   }
 }
 
-void KernelSet::prepare_simulation(const artifact::Program& plan, const Sizes& sizes) {
+void KernelSet::prepare_simulation(std::span<const artifact::Step> steps, const Sizes& sizes) {
+  if (!simulated_) return;
   const std::scoped_lock lock(mutex_);
   std::vector<std::string_view> sources;
-  for (const artifact::Step& step : plan.steps) {
+  for (const artifact::Step& step : steps) {
     const auto* launch = std::get_if<Launch>(&step);
     if (!launch) continue;
     for (const KernelChoice& choice : launch->choices) {

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "artifact/bundle.h"
@@ -18,12 +19,14 @@ class KernelSet {
   const Kernel& operator[](int index) const { return kernels_[index].value(); }
 
   // Has the simulator build, in parallel, the host code that a call with these sizes will run. Most
-  // specialised kernels are never chosen, so building them all at load would take longer.
-  void prepare_simulation(const artifact::Program& plan, const Sizes& sizes);
+  // specialised kernels are never chosen, so building them all at load would take longer. Does
+  // nothing on a GPU.
+  void prepare_simulation(std::span<const artifact::Step> steps, const Sizes& sizes);
 
  private:
   const artifact::Bundle& bundle_;
   std::vector<std::optional<Kernel>> kernels_;
+  bool simulated_;
   std::mutex mutex_;
   std::vector<bool> prepared_;
 };

@@ -17,13 +17,11 @@ constexpr size_t kMaxParameters = 1024;
 
 }  // namespace
 
-Launcher::Launcher(const artifact::KernelChoice& choice, const KernelSet& kernels, SizeTable& table,
-                   unsigned* error_word)
+Launcher::Launcher(const artifact::KernelChoice& choice, const KernelSet& kernels, SizeTable& table)
     : kernel_(&kernels[choice.kernel]),
       guard_(table.add(choice.guard)),
       blocks_(table.add(choice.blocks)),
-      threads_(choice.threads),
-      error_word_(error_word) {
+      threads_(choice.threads) {
   if (choice.arguments.size() > kMaxParameters) {
     throw Error(fmt::format("kernel {} has more parameters than CUDA allows", kernel_->name()));
   }
@@ -39,7 +37,8 @@ Launcher::Launcher(const artifact::KernelChoice& choice, const KernelSet& kernel
   }
 }
 
-void Launcher::launch(Sizes& sizes, std::span<void*> addresses, StreamHandle stream) const {
+void Launcher::launch(Sizes& sizes, std::span<void*> addresses, unsigned* error_word,
+                      StreamHandle stream) const {
   const int64_t blocks = sizes[blocks_];
   if (blocks == 0) return;
   if (blocks < 0 || !std::in_range<int32_t>(blocks)) {
@@ -49,7 +48,6 @@ void Launcher::launch(Sizes& sizes, std::span<void*> addresses, StreamHandle str
   static_assert(std::endian::native == std::endian::little, "an int64_t starts with its int32_t");
   std::array<int64_t, kMaxParameters> integers;
   std::array<void*, kMaxParameters> values;
-  unsigned* error_word = error_word_;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     if (const auto* address = std::get_if<Address>(&parameters_[i])) {
       values[i] = static_cast<void*>(&addresses[address->buffer]);

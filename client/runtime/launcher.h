@@ -15,14 +15,14 @@ namespace stoker::client {
 // values.
 class Launcher {
  public:
-  Launcher(const artifact::KernelChoice& choice, const KernelSet& kernels, SizeTable& table,
-           unsigned* error_word);
+  Launcher(const artifact::KernelChoice& choice, const KernelSet& kernels, SizeTable& table);
 
   bool applies(Sizes& sizes) const { return sizes[guard_] != 0; }
   std::span<const artifact::PointerArgument> pointers() const { return pointers_; }
 
   // `addresses` is indexed by buffer. Needs a `ContextScope`.
-  void launch(Sizes& sizes, std::span<void*> addresses, StreamHandle stream) const;
+  void launch(Sizes& sizes, std::span<void*> addresses, unsigned* error_word,
+              StreamHandle stream) const;
 
  private:
   struct Address {
@@ -38,7 +38,6 @@ class Launcher {
   SizeId guard_;
   SizeId blocks_;
   unsigned threads_;
-  unsigned* error_word_;
   std::vector<Parameter> parameters_;
   std::vector<artifact::PointerArgument> pointers_;
 };

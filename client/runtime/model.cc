@@ -38,11 +38,21 @@ std::vector<Value> Model::call(std::span<const Value> inputs) {
   return instance_->call(inputs).outputs;
 }
 
+void Model::warmup() { instance_->warmup(); }
+
 void Model::check() { instance_->check(); }
 
 void Model::reset_state() { instance_->reset_state(); }
 
-std::vector<std::string> Model::input_names() const { return instance_->input_names(); }
+void Model::set_flag(const std::string& name, const Value& value) {
+  instance_->flags().set_attribute(name, value);
+}
+
+std::vector<std::string> Model::input_names() const {
+  std::vector<std::string> names = instance_->input_names();
+  names.resize(names.size() - instance_->flags().attribute_count());
+  return names;
+}
 
 c10::Device Model::device() const { return instance_->device(); }
 

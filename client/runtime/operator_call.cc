@@ -169,6 +169,22 @@ struct OperatorCall::Resolved {
   std::vector<IValue> stack;                         // with gaps for `varying`
   std::vector<std::pair<size_t, Argument>> varying;  // by position in the schema
   std::string undeclared_write;
+
+  std::vector<IValue> arguments(Operands& operands) const {
+    const std::vector<c10::Argument>& parameters = handle.schema().arguments();
+    std::vector<IValue> filled = stack;
+    for (const auto& [position, argument] : varying) {
+      filled[position] = box(argument, parameters[position], device, operands);
+    }
+    return filled;
+  }
+
+  std::vector<Value> call(std::vector<IValue> filled) const {
+    handle.callBoxed(filled);
+    std::vector<Value> results;
+    for (const IValue& value : filled) flatten(value, results);
+    return results;
+  }
 };
 
 OperatorCall::OperatorCall(const artifact::Call& call, c10::Device device) {
@@ -215,15 +231,13 @@ void OperatorCall::require_declared_writes() const {
 }
 
 std::vector<Value> OperatorCall::operator()(Operands& operands) const {
-  const std::vector<c10::Argument>& parameters = resolved_->handle.schema().arguments();
-  std::vector<IValue> stack = resolved_->stack;
-  for (const auto& [position, argument] : resolved_->varying) {
-    stack[position] = box(argument, parameters[position], resolved_->device, operands);
-  }
-  resolved_->handle.callBoxed(stack);
-  std::vector<Value> results;
-  for (const IValue& value : stack) flatten(value, results);
-  return results;
+  return resolved_->call(resolved_->arguments(operands));
+}
+
+std::function<std::vector<Value>()> OperatorCall::bind(Operands& operands) const {
+  return [resolved = resolved_, stack = resolved_->arguments(operands)] {
+    return resolved->call(stack);
+  };
 }
 
 }  // namespace stoker::client

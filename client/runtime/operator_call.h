@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -36,6 +37,8 @@ class OperatorCall {
 
   // Lists among the results are flattened.
   std::vector<Value> operator()(Operands& operands) const;
+  // Takes the operands now, and makes the call later, any number of times.
+  std::function<std::vector<Value>()> bind(Operands& operands) const;
 
  private:
   struct Resolved;

@@ -1,162 +1,177 @@
 #include "client/runtime/parameters.h"
 
 #include <c10/util/strides.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
-#include <string>
+#include <utility>
 
+#include "client/runtime/setup.h"
+#include "client/runtime/step_effects.h"
 #include "client/runtime/tensors.h"
+#include "client/runtime/weights.h"
 
 namespace stoker::client {
 namespace {
 
-using artifact::Bundle;
+using artifact::BufferId;
 using artifact::Variant;
 
-constexpr size_t kMaxNamesShown = 8;
-
-// Positions among the weights and constants, over all variants.
-struct Uses {
-  std::set<size_t> named;
-  std::set<size_t> written;
-};
-
-Uses find_uses(const Bundle& bundle) {
-  Uses uses;
+// By position.
+std::vector<bool> weights_in_use(const artifact::Bundle& bundle) {
+  std::vector<bool> used(bundle.variants.front().signature.weights.size());
   for (const Variant& variant : bundle.variants) {
-    const artifact::Program& plan = variant.plan;
-    const size_t stored = variant.signature.weights.size() + variant.signature.constants.size();
-    const int first = plan.parameter_count - static_cast<int>(stored);
-    const auto note = [&](artifact::BufferId buffer) {
-      if (buffer < first || buffer >= plan.parameter_count) return;
-      uses.named.insert(buffer - first);
-      if (plan.buffers[buffer].mutated) uses.written.insert(buffer - first);
-    };
-    for (const artifact::Step& step : plan.steps) for_each_buffer(step, note);
-    for (const artifact::Argument& output : plan.outputs) for_each_buffer(output, note);
+    const std::vector<std::optional<Lifetime>> lifetimes = lifetimes_in(variant.plan);
+    for (size_t i = 0; i < used.size(); ++i) {
+      if (lifetimes.at(first_stored(variant) + i)) used[i] = true;
+    }
   }
-  return uses;
-}
-
-[[noreturn]] void refuse_missing(std::vector<std::string> names, const TensorMap& given) {
-  const size_t count = names.size();
-  names.resize(std::min(count, kMaxNamesShown));
-  const std::string more =
-      count > names.size() ? fmt::format(" and {} more", count - names.size()) : "";
-  const std::string advice =
-      given.empty() ? "Give its weights, with --weights or the `weights` option."
-                    : fmt::format(
-                          "Weights are named as in the model's state_dict(); those given "
-                          "have names such as {}.",
-                          given.begin()->first);
-  throw Error(fmt::format("weights are missing: {}{}.\n{}", fmt::join(names, ", "), more, advice));
+  return used;
 }
 
 }  // namespace
 
-std::vector<int64_t> fixed_sizes(const artifact::TensorType& type) {
-  std::vector<int64_t> sizes;
-  for (const artifact::Expr& size : type.shape) {
-    const std::optional<int64_t> fixed = size.as_constant();
-    if (!fixed) throw Error("a weight or constant has a size that varies: the bundle is damaged");
-    sizes.push_back(*fixed);
-  }
-  return sizes;
-}
-
-TensorMap given_weights(const Bundle& bundle, const LoadOptions& options) {
-  if (const auto* tensors = std::get_if<TensorMap>(&options.weights)) return *tensors;
-  const auto& path = std::get<std::filesystem::path>(options.weights);
-  if (path.empty()) return {};
-  std::set<std::string> names;
-  for (const artifact::Weight& weight : bundle.variants.front().signature.weights) {
-    names.insert(weight.names.begin(), weight.names.end());
-  }
-  return read_weights(path, [&](const std::string& name) { return names.contains(name); });
-}
-
-at::Tensor find_weight(const artifact::Weight& weight, const TensorMap& given) {
-  const c10::ScalarType type = scalar_type_of(weight.type.dtype);
-  const std::vector<int64_t> sizes = fixed_sizes(weight.type);
-  const TensorMap::value_type* first = nullptr;
-  for (const std::string& name : weight.names) {
-    const auto entry = given.find(name);
-    if (entry == given.end() || !entry->second.defined()) continue;
-    const at::Tensor& tensor = entry->second;
-    if (tensor.scalar_type() != type || !tensor.sizes().equals(sizes)) {
-      throw Error(fmt::format(
-          "weight {} is {}, but the model was built for {}.\nUse a checkpoint of this model, or "
-          "rebuild the model for this checkpoint.",
-          name, describe(tensor), describe(type, sizes)));
+// A weight goes to the device when a step first names it, and leaves after the last unless calls
+// use it too. So loading needs little more memory than the model keeps.
+class Parameters::Loader {
+ public:
+  Loader(Parameters& result, const artifact::Bundle& bundle, const TensorMap& weights,
+         const Backend& backend)
+      : result_(result), backend_(backend) {
+    const std::set<size_t> state = state_of(bundle);
+    const artifact::Signature& signature = bundle.variants.front().signature;
+    for (at::Tensor& weight : find_weights(signature, weights_in_use(bundle), weights)) {
+      sources_.push_back(
+          {.weight = std::move(weight), .is_state = state.contains(sources_.size())});
     }
-    if (tensor.is_meta())
-      throw Error(fmt::format("weight {} is a meta tensor, with no values", name));
-    if (!first) {
-      first = &*entry;
-    } else if (memory_of(tensor) != memory_of(first->second) &&
-               bytes_of(on_host(tensor)) != bytes_of(on_host(first->second))) {
-      throw Error(fmt::format(
-          "weights {} and {} differ, but the model was built with them tied.\nRebuild it with "
-          "them untied, or give only one.",
-          first->first, name));
-    }
-  }
-  return first ? first->second : at::Tensor();
-}
-
-at::Tensor tensor_from(const artifact::Constant& constant) {
-  return copy_to_tensor({constant.type.dtype, fixed_sizes(constant.type), constant.bytes});
-}
-
-Parameters::Parameters(const Bundle& bundle, const TensorMap& weights, const Backend& backend) {
-  const Uses uses = find_uses(bundle);
-
-  // Find them all before copying any, so that a wrong checkpoint is refused at once.
-  std::vector<at::Tensor> sources;
-  std::vector<std::string> missing;
-  for (const artifact::Weight& weight : bundle.variants.front().signature.weights) {
-    const bool needed = uses.named.contains(sources.size());
-    sources.push_back(needed ? find_weight(weight, weights) : at::Tensor());
-    if (needed && !sources.back().defined()) {
-      missing.push_back(fmt::to_string(fmt::join(weight.names, " or ")));
-    }
-  }
-  if (!missing.empty()) refuse_missing(std::move(missing), weights);
-  std::vector<DeviceTensor> shared(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i].defined()) shared[i] = place(sources[i], uses.written.contains(i), backend);
-  }
-
-  // Variants share a constant that they have at the same position, and must if it is state.
-  std::vector<std::vector<std::pair<const artifact::Constant*, DeviceTensor>>> placed;
-  for (const Variant& variant : bundle.variants) {
-    std::vector<DeviceTensor>& parameters = by_variant_.emplace_back(shared);
-    placed.resize(std::max(placed.size(), variant.signature.constants.size()));
-    for (const artifact::Constant& constant : variant.signature.constants) {
-      const bool is_state = uses.written.contains(parameters.size());
-      auto& known = placed[parameters.size() - shared.size()];
-      auto same =
-          std::ranges::find_if(known, [&](auto& entry) { return *entry.first == constant; });
-      if (same == known.end()) {
-        if (is_state && !known.empty()) throw Error("its variants disagree about their state");
-        same = known.emplace(same, &constant, place(tensor_from(constant), is_state, backend));
+    for (const Variant& variant : bundle.variants) number_parameters(variant, state);
+    ValueNumbers values(static_cast<int>(sources_.size()));
+    for (size_t i = 0; i < numbers_.size(); ++i) {
+      values.follow_setup(bundle.variants[i].plan, numbers_[i]);
+      const std::vector<bool>& kept = kept_.emplace_back(kept_after_setup(bundle.variants[i]));
+      for (size_t buffer = 0; buffer < kept.size(); ++buffer) {
+        if (kept[buffer]) lasting_.insert(numbers_[i][buffer]);
       }
-      parameters.push_back(same->second);
     }
+  }
+
+  LentTensors load(size_t variant, const Executor& executor, StreamHandle stream) {
+    run_setup(variant, executor, stream);
+    LentTensors lent(kept_[variant].size());
+    for (size_t buffer = 0; buffer < lent.size(); ++buffer) {
+      if (kept_[variant][buffer]) lent[buffer] = &resident(numbers_[variant][buffer]).tensor;
+    }
+    return lent;
+  }
+
+ private:
+  // A weight or a constant. Its number is its place among the sources.
+  struct Source {
+    at::Tensor weight;
+    const artifact::Constant* constant = nullptr;
+    bool is_state = false;
+
+    at::Tensor tensor() const { return constant ? tensor_from(*constant) : weight; }
+  };
+
+  // Equal constants are one value. State is known by its position, since it will not stay equal.
+  void number_parameters(const Variant& variant, const std::set<size_t>& state) {
+    std::vector<int>& numbers =
+        numbers_.emplace_back(variant.plan.buffers.size(), ValueNumbers::kNone);
+    const BufferId first = first_stored(variant);
+    size_t position = 0;
+    for (; position < variant.signature.weights.size(); ++position) {
+      numbers[first + position] = static_cast<int>(position);
+    }
+    for (const artifact::Constant& constant : variant.signature.constants) {
+      const bool is_state = state.contains(position);
+      std::vector<int>& candidates = is_state ? state_at_[position] : constants_[constant.bytes];
+      auto same = std::ranges::find_if(
+          candidates, [&](int number) { return *sources_[number].constant == constant; });
+      if (same == candidates.end()) {
+        if (is_state && !candidates.empty()) throw Error("its variants disagree about their state");
+        same = candidates.insert(same, static_cast<int>(sources_.size()));
+        sources_.push_back({.constant = &constant, .is_state = is_state});
+      }
+      numbers[first + position++] = *same;
+    }
+  }
+
+  void run_setup(size_t variant, const Executor& executor, StreamHandle stream) {
+    const artifact::Program& plan = executor.variant().plan;
+    const std::vector<int>& numbers = numbers_[variant];
+    std::vector<bool> wanted = kept_[variant];
+    for (BufferId buffer = 0; buffer < std::ssize(wanted); ++buffer) {
+      if (buffer < plan.parameter_count || result_.resident_.contains(numbers[buffer])) {
+        wanted[buffer] = false;
+      }
+    }
+    const std::vector<bool> needed = steps_that_make(plan, wanted);
+    Sizes sizes = executor.prepare_setup();
+    Frame frame(executor, sizes, stream);
+    for (size_t step = 0; step < needed.size(); ++step) {
+      if (needed[step]) {
+        for_each_buffer(plan.steps[step], [&](BufferId buffer) {
+          if (buffer < plan.parameter_count && !frame.has(buffer)) {
+            frame.give(buffer, for_setup(numbers[buffer]));
+          }
+        });
+        frame.run_step(step);
+      }
+      frame.release_after(step);
+    }
+    for (BufferId buffer = 0; buffer < std::ssize(wanted); ++buffer) {
+      if (wanted[buffer]) result_.resident_.emplace(numbers[buffer], frame.owned(buffer));
+    }
+  }
+
+  // Setup only reads it, so one that is on the device already needs no copy.
+  DeviceTensor for_setup(int number) {
+    if (lasting_.contains(number)) return resident(number);
+    const at::Tensor source = sources_[number].tensor();
+    return backend_.conform(source, c10::contiguous_strides(source.sizes()));
+  }
+
+  const DeviceTensor& resident(int number) {
+    DeviceTensor& placed = result_.resident_[number];
+    if (placed.tensor.defined()) return placed;
+    if (number < 0 || number >= std::ssize(sources_)) {
+      throw Error("a setup step names a buffer that none writes: the bundle is damaged");
+    }
+    const at::Tensor source = sources_[number].tensor();
+    placed = backend_.copy(source, c10::contiguous_strides(source.sizes()));
+    if (sources_[number].is_state)
+      result_.state_.push_back({placed.tensor, on_host(source).clone()});
+    return placed;
+  }
+
+  Parameters& result_;
+  const Backend& backend_;
+  std::vector<Source> sources_;
+  std::map<std::string_view, std::vector<int>> constants_;  // by their bytes
+  std::map<size_t, std::vector<int>> state_at_;
+  std::vector<std::vector<int>> numbers_;  // these two by variant, then buffer
+  std::vector<std::vector<bool>> kept_;
+  std::set<int> lasting_;  // what some variant keeps
+};
+
+Parameters::Parameters(const artifact::Bundle& bundle, const TensorMap& weights,
+                       const Backend& backend, const std::deque<Executor>& executors,
+                       StreamHandle stream) {
+  Loader loader(*this, bundle, weights, backend);
+  for (const Executor& executor : executors) {
+    by_variant_.push_back(loader.load(by_variant_.size(), executor, stream));
   }
 }
 
-DeviceTensor Parameters::place(const at::Tensor& source, bool is_state, const Backend& backend) {
-  DeviceTensor placed = backend.copy(source, c10::contiguous_strides(source.sizes()));
-  if (is_state) state_.push_back({placed.tensor, on_host(source).clone()});
-  return placed;
+size_t Parameters::resident_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [number, value] : resident_) bytes += value.tensor.nbytes();
+  return bytes;
 }
 
-void Parameters::reset_state() const {
-  for (const State& state : state_) state.live.copy_(state.initial);
+void Parameters::reset_state(const Backend& backend) const {
+  for (const State& state : state_) backend.copy_into(state.live, state.initial);
 }
 
 }  // namespace stoker::client

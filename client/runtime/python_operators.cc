@@ -74,7 +74,8 @@ IValue to_python(const Value& value) {
 
 Stack load(const Stack& arguments) {
   LoadOptions options{.weights = std::filesystem::path(arguments[1].toStringRef()),
-                      .device = arguments[4].toStringRef()};
+                      .device = arguments[4].toStringRef(),
+                      .cuda_graphs = arguments[5].toBool()};
   if (const auto names = arguments[2].toListRef(); !names.empty()) {
     TensorMap& tensors = options.weights.emplace<TensorMap>();
     for (size_t i = 0; i < names.size(); ++i) {
@@ -96,12 +97,37 @@ Stack describe(const Stack& arguments) {
 }
 
 Stack call(const Stack& arguments) {
+  const c10::ArrayRef<IValue> given = arguments[1].toListRef();
   std::vector<Value> inputs;
-  for (const IValue& input : arguments[1].toListRef()) inputs.push_back(from_python(input));
+  inputs.reserve(given.size());
+  for (const IValue& input : given) inputs.push_back(from_python(input));
   const Instance::Outcome outcome = Registry::get().find(arguments[0])->call(inputs);
   c10::impl::GenericList outputs(c10::AnyType::get());
   for (const Value& output : outcome.outputs) outputs.push_back(to_python(output));
   return {static_cast<int64_t>(outcome.variant), outputs};
+}
+
+Stack warmup(const Stack& arguments) {
+  Registry::get().find(arguments[0])->warmup();
+  return {};
+}
+
+Stack flags(const Stack& arguments) {
+  c10::List<std::string> names;
+  c10::impl::GenericList values(c10::AnyType::get());
+  for (const auto& [name, value] : Registry::get().find(arguments[0])->flags().attributes()) {
+    names.push_back(name);
+    values.push_back(to_python(value));
+  }
+  return {names, values};
+}
+
+Stack set_flag(const Stack& arguments) {
+  Registry::get()
+      .find(arguments[0])
+      ->flags()
+      .set_attribute(arguments[1].toStringRef(), from_python(arguments[2].toListRef().at(0)));
+  return {};
 }
 
 Stack check(const Stack& arguments) {
@@ -141,9 +167,13 @@ void define(torch::Library& library, const char* schema) {
 
 TORCH_LIBRARY(stoker, library) {
   define<load>(library,
-               "load(str bundle, str weights, str[] names, Any[] tensors, str device) -> int");
+               "load(str bundle, str weights, str[] names, Any[] tensors, str device, "
+               "bool cuda_graphs=False) -> int");
   define<describe>(library, "describe(int model) -> (str, str[], str, str[])");
   define<call>(library, "call(int model, Any[] inputs) -> (int, Any[])");
+  define<warmup>(library, "warmup(int model) -> ()");
+  define<flags>(library, "flags(int model) -> (str[], Any[])");
+  define<set_flag>(library, "set_flag(int model, str name, Any[] value) -> ()");
   define<check>(library, "check(int model) -> ()");
   define<reset_state>(library, "reset_state(int model) -> ()");
   define<unload>(library, "unload(int model) -> ()");

@@ -46,6 +46,16 @@ int64_t Sizes::evaluate(const Expr& expr) const {
   return expr.evaluate(selection_.symbols);
 }
 
+void Sizes::evaluate_ahead() {
+  for (size_t id = 0; id < values_.size(); ++id) {
+    const Expr& expr = table_.exprs_[id];
+    try {
+      if (values_[id] == SizeTable::kUnknown && can_evaluate(expr)) values_[id] = evaluate(expr);
+    } catch (const Error&) {  // it divides by zero, which matters only if a step asks for it
+    }
+  }
+}
+
 void Sizes::bind(SymbolId symbol, int64_t value) {
   const artifact::Symbol& declared = signature_.symbols[symbol];
   const int64_t min = is_bound(symbol) ? selection_.symbols[symbol] : declared.min;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,6 +45,18 @@ class Sizes {
   int64_t evaluate(const artifact::Expr& expr) const;
   bool can_evaluate(const artifact::Expr& expr) const;
 
+  // Evaluates all that the inputs alone decide, so that copies of this need not.
+  void evaluate_ahead();
+  // Nothing for an expression that has not been evaluated.
+  std::optional<int64_t> known(SizeId id) const {
+    return values_[id] == SizeTable::kUnknown ? std::nullopt : std::optional(values_[id]);
+  }
+
+  bool knows(std::span<const SizeId> ids) const {
+    return std::ranges::all_of(ids, [&](SizeId id) { return known(id).has_value(); });
+  }
+
+  const artifact::Selection& selection() const { return selection_; }
   bool is_bound(artifact::SymbolId symbol) const { return selection_.bound[symbol]; }
   // Throws `Error` for a value outside the symbol's range, on which kernels may rely.
   void bind(artifact::SymbolId symbol, int64_t value);

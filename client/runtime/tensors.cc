@@ -12,6 +12,7 @@
 
 #include "artifact/file.h"
 #include "artifact/pt2_archive.h"
+#include "client/runtime/shards.h"
 
 namespace stoker::client {
 namespace {
@@ -64,6 +65,22 @@ TensorMap map_tensors(const std::filesystem::path& path,
   return tensors;
 }
 
+TensorMap map_shards(const Shards& shards, const std::function<bool(const std::string&)>& wanted) {
+  TensorMap tensors;
+  for (const auto& [path, names] : shards) {
+    if (std::ranges::none_of(names, wanted)) continue;
+    TensorMap shard = read_safetensors(path);
+    for (const std::string& name : names) {
+      if (tensors.insert(shard.extract(name)).inserted) continue;
+      throw Error(fmt::format("{} has no tensor \"{}\", but its checkpoint's index says so",
+                              path.string(), name));
+    }
+  }
+  // A message about missing weights shows a name that the checkpoint does have.
+  if (tensors.empty() && !shards.empty()) tensors[shards.begin()->second.front()];
+  return tensors;
+}
+
 artifact::Pt2Archive open_archive(const std::filesystem::path& path) {
   try {
     return artifact::Pt2Archive(path);
@@ -109,6 +126,16 @@ at::Tensor on_host(const at::Tensor& tensor) {
 
 std::string_view bytes_of(const at::Tensor& tensor) {
   return {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()};
+}
+
+at::Tensor tensor_at(void* data, c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                     c10::ScalarType type, c10::Device device) {
+  // With a target device, PyTorch does not ask the driver where the pointer lies.
+  return at::for_blob(data, sizes)
+      .strides(strides)
+      .options(c10::TensorOptions(device).dtype(type))
+      .target_device(device)
+      .make_tensor();
 }
 
 at::Tensor copy_to_tensor(const RawTensor& raw) {
@@ -167,8 +194,11 @@ TensorMap read_safetensors(const std::filesystem::path& path) {
   return map_tensors(path, std::make_shared<artifact::MappedFile>(path));
 }
 
-TensorMap read_weights(const std::filesystem::path& path,
+TensorMap read_weights(const std::filesystem::path& checkpoint,
                        const std::function<bool(const std::string&)>& wanted) {
+  const std::filesystem::path path = checkpoint_in(checkpoint);
+  if (const std::optional<Shards> shards = read_shard_index(path))
+    return map_shards(*shards, wanted);
   const auto file = std::make_shared<artifact::MappedFile>(path);
   if (!file->bytes().starts_with("PK\3\4")) return map_tensors(path, file);
 

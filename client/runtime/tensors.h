@@ -35,6 +35,9 @@ Layout memory_of(const at::Tensor& tensor);
 at::Tensor on_host(const at::Tensor& tensor);
 // Of a tensor from `on_host`.
 std::string_view bytes_of(const at::Tensor& tensor);
+// A tensor on memory that it does not own.
+at::Tensor tensor_at(void* data, c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                     c10::ScalarType type, c10::Device device);
 // A CPU tensor with its own copy of the bytes.
 at::Tensor copy_to_tensor(const RawTensor& raw);
 
@@ -49,8 +52,8 @@ std::optional<Value> constant_value(const artifact::Argument& argument);
 
 // Maps a safetensors file. The tensors keep it mapped, and must not be written.
 TensorMap read_safetensors(const std::filesystem::path& path);
-// The same, or the weights of a .pt2, of which only those that are `wanted` are read.
-TensorMap read_weights(const std::filesystem::path& path,
+// The same for a sharded checkpoint or a .pt2 too. It may leave out those that are not `wanted`.
+TensorMap read_weights(const std::filesystem::path& checkpoint,
                        const std::function<bool(const std::string&)>& wanted);
 void write_tensors(const std::filesystem::path& path, const TensorMap& tensors);
 

@@ -23,10 +23,22 @@ std::pair<std::byte*, std::byte*> range_of(const void* data, size_t size) {
 }  // namespace
 
 // The spare byte keeps a pointer to the end from being the start of anything else.
-Allocation::Allocation(size_t size)
-    : data_(static_cast<std::byte*>(operator new(size + 1, kAlignment))),
+Allocation::Allocation(size_t size, std::optional<int> device)
+    : owned_(static_cast<std::byte*>(operator new(size + 1, kAlignment))),
+      data_(owned_.get()),
       size_(size),
-      written(size) {
+      written(size),
+      device(device) {
+  poison(0, size);
+}
+
+// Streams must take turns with an allocation, whichever buffers lie in it at the time.
+Allocation::Allocation(const Allocation& whole, size_t offset, size_t size)
+    : data_(whole.data() + offset),
+      size_(size),
+      written(size),
+      pending(whole.pending),
+      device(whole.device) {
   poison(0, size);
 }
 
@@ -37,9 +49,9 @@ void Allocation::poison(size_t offset, size_t size) {
   written.mark(offset, size, false);
 }
 
-void* AddressSpace::allocate(size_t size) {
+void* AddressSpace::allocate(size_t size, std::optional<int> device) {
   if (size > kMaxAllocation) throw std::bad_alloc();
-  Allocation allocation(size);
+  Allocation allocation(size, device);
   std::byte* data = allocation.data();
   allocations_.emplace(data, std::move(allocation));
   return data;
@@ -51,6 +63,8 @@ void AddressSpace::free(void* data) {
     fail(CUDA_ERROR_INVALID_VALUE, "{} is not an allocation, or has been freed already", data);
   }
   Allocation& allocation = found->second;
+  parts_.erase(parts_.lower_bound(allocation.data()),
+               parts_.lower_bound(allocation.data() + allocation.size()));
   if (allocation.size() > kQuarantineBytes) {
     allocations_.erase(found);
     return;
@@ -65,6 +79,35 @@ void AddressSpace::free(void* data) {
   }
 }
 
+std::optional<int> AddressSpace::device_of(const void* data) {
+  const Allocation* allocation = find_allocation(static_cast<const std::byte*>(data));
+  return allocation != nullptr ? allocation->device : std::nullopt;
+}
+
+void AddressSpace::claim(void* data, size_t size) {
+  const auto [begin, end] = range_of(data, size);
+  const auto after = parts_.lower_bound(end);
+  if (after != parts_.begin()) {
+    const Allocation& other = std::prev(after)->second;
+    if (other.data() + other.size() > begin) {
+      fail(CUDA_ERROR_INVALID_VALUE, "its {} bytes overlap a buffer of {} that is still in use",
+           size, other.size());
+    }
+  }
+  Allocation* whole = locate(data, size, "the buffer").allocation;
+  if (whole == nullptr || size == 0) {
+    fail(CUDA_ERROR_INVALID_VALUE, "only some bytes of an allocation can be claimed");
+  }
+  whole->written.mark(begin - whole->data(), size, false);
+  parts_.try_emplace(begin, *whole, begin - whole->data(), size);
+}
+
+void AddressSpace::release(void* data) {
+  auto part = parts_.extract(static_cast<std::byte*>(data));
+  if (!part) fail(CUDA_ERROR_INVALID_VALUE, "{} has not been claimed", data);
+  part.mapped().poison(0, part.mapped().size());
+}
+
 void AddressSpace::register_range(const void* data, size_t size) {
   registered_.insert(range_of(data, size));
 }
@@ -76,6 +119,10 @@ void AddressSpace::unregister_range(const void* data, size_t size) {
 }
 
 Allocation* AddressSpace::find_allocation(const std::byte* address) {
+  if (const auto next = parts_.upper_bound(address); next != parts_.begin()) {
+    Allocation& part = std::prev(next)->second;
+    if (address < part.data() + part.size()) return &part;
+  }
   const auto after = allocations_.upper_bound(address);
   if (after == allocations_.begin()) return nullptr;
   Allocation& allocation = std::prev(after)->second;

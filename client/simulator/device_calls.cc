@@ -36,6 +36,9 @@ constexpr std::array kResults = {
     STOKER_NAMED(CUDA_ERROR_OPERATING_SYSTEM),
     STOKER_NAMED(CUDA_ERROR_OUT_OF_MEMORY),
     STOKER_NAMED(CUDA_ERROR_SHARED_OBJECT_INIT_FAILED),
+    STOKER_NAMED(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED),
+    STOKER_NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+    STOKER_NAMED(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD),
     STOKER_NAMED(CUDA_ERROR_UNKNOWN),
     STOKER_NAMED(CUDA_ERROR_UNSUPPORTED_PTX_VERSION),
 };
@@ -62,10 +65,10 @@ CUresult cuDriverGetVersion(int* version) {
   return guarded([&] { *version = posed_driver_version(); });
 }
 
-CUresult stoker_sim_find_device(int major, int minor, int* ordinal) {
+CUresult stoker_sim_find_device(int major, int minor, int index, int* ordinal) {
   return with_machine([&](Machine& m) {
     const artifact::Architecture wanted{.number = 10 * major + minor};
-    *ordinal = m.gpu_of(posed_architecture().value_or(wanted)).ordinal;
+    *ordinal = m.gpu_of(posed_architecture().value_or(wanted), index).ordinal;
   });
 }
 
@@ -140,7 +143,15 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return with_machine([&](Machine& m) { m.stream(stream)->synchronize(); });
+  return with_machine([&](Machine& m) {
+    m.stream(stream)->refuse_capture("nobody can wait for it");
+    m.refuse_capture_by_this_thread("this thread may not wait for a stream");
+    m.stream(stream)->synchronize();
+  });
+}
+
+CUresult stoker_sim_library_stream(CUstream* stream) {
+  return with_machine([&](Machine& m) { *stream = m.library_stream(); });
 }
 
 CUresult stoker_sim_push_library_stream(CUstream stream) {

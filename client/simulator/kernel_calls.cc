@@ -7,26 +7,12 @@
 
 #include "client/driver/simulator_api.h"
 #include "client/simulator/elf_file.h"
-#include "client/simulator/launch.h"
+#include "client/simulator/kernel_node.h"
 #include "client/simulator/machine.h"
 #include "client/simulator/object_cache.h"
 #include "client/simulator/settings.h"
 
 namespace stoker::client::simulator {
-namespace {
-
-Machine::Function& function_in_context(Machine& m, CUfunction handle) {
-  const int current = m.current_gpu().ordinal;
-  Machine::Function& function = m.functions.at(handle);
-  if (function.device != current) {
-    fail(CUDA_ERROR_INVALID_HANDLE,
-         "it was loaded for GPU {}, but the context of GPU {} is current", function.device,
-         current);
-  }
-  return function;
-}
-
-}  // namespace
 
 extern "C" {
 
@@ -114,17 +100,20 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
     if (shared_bytes != 0 || extra != nullptr) {
       fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator has no dynamic shared memory and no `extra`");
     }
+    KernelNode node{handle, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
     for (size_t i = 0; i < kernel.parameters.size(); ++i) {
       if (parameters == nullptr || parameters[i] == nullptr) {
         fail(CUDA_ERROR_INVALID_VALUE, "parameter {} has no value", i);
       }
+      node.parameters.emplace_back(static_cast<char*>(parameters[i]), kernel.parameters[i].size);
     }
-    const StokerSimDim3 grid{grid_x, grid_y, grid_z};
-    const StokerSimDim3 block{block_x, block_y, block_z};
-    check_launch_limits(kernel, grid, block);
+    check_launch_limits(kernel, node.grid, node.block);
     const std::shared_ptr<StreamState>& queue = m.stream_for_work(stream);
-    Launch(function.library->host_kernel(function.name), grid, block, parameters, m.addresses)
-        .run(queue);
+    if (queue->capture) {
+      queue->capture->work.nodes.emplace_back(std::move(node));
+    } else {
+      run(m, std::move(node), queue);
+    }
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <new>
+#include <ranges>
 #include <vector>
 
 #include "client/simulator/settings.h"
@@ -12,6 +13,7 @@ namespace stoker::client::simulator {
 namespace {
 
 constexpr artifact::Architecture kDefaultArchitecture{.number = 80};
+constexpr int kMaxGpusOfAKind = 16;
 
 struct ThreadState {
   std::vector<int> contexts;
@@ -34,7 +36,7 @@ bool is_legacy(CUstream handle) { return handle == nullptr || handle == CU_STREA
 
 }  // namespace
 
-Machine::Machine() { gpu_of(posed_architecture().value_or(kDefaultArchitecture)); }
+Machine::Machine() { gpu_of(posed_architecture().value_or(kDefaultArchitecture), 0); }
 
 Gpu& Machine::gpu(CUdevice ordinal) {
   if (ordinal < 0 || ordinal >= gpu_count()) {
@@ -43,19 +45,39 @@ Gpu& Machine::gpu(CUdevice ordinal) {
   return gpus_[ordinal];
 }
 
-Gpu& Machine::gpu_of(artifact::Architecture architecture) {
-  const auto found = std::ranges::find(gpus_, architecture, &Gpu::architecture);
-  if (found != gpus_.end()) return *found;
-  const int ordinal = gpu_count();
-  auto legacy = std::make_shared<StreamState>(StreamState::Kind::kLegacy, ordinal,
-                                              fmt::format("the default stream of GPU {}", ordinal));
-  return gpus_.emplace_back(ordinal, architecture, 0, std::move(legacy));
+Gpu& Machine::gpu_of(artifact::Architecture architecture, int index) {
+  if (index < 0 || index >= kMaxGpusOfAKind) {
+    fail(CUDA_ERROR_INVALID_DEVICE, "the simulator poses as GPUs 0 to {}, and not as GPU {}",
+         kMaxGpusOfAKind - 1, index);
+  }
+  for (int ordinal = 0;; ++ordinal) {
+    if (ordinal == gpu_count()) {
+      auto legacy =
+          std::make_shared<StreamState>(StreamState::Kind::kLegacy, ordinal,
+                                        fmt::format("the default stream of GPU {}", ordinal));
+      gpus_.emplace_back(ordinal, architecture, 0, std::move(legacy));
+    }
+    if (gpus_[ordinal].architecture == architecture && index-- == 0) return gpus_[ordinal];
+  }
 }
 
 void Machine::synchronize(const Gpu& gpu) {
   gpu.legacy_stream->synchronize();
   for (const auto& [handle, stream] : streams_.all()) {
-    if (stream->device == gpu.ordinal) stream->synchronize();
+    if (stream->device != gpu.ordinal) continue;
+    stream->refuse_capture("nobody can wait for its GPU");
+    stream->synchronize();
+  }
+}
+
+void Machine::refuse_capture_by_this_thread(std::string_view reason) {
+  for (const auto& [handle, stream] : streams_.all()) {
+    const std::optional<Capture>& capture = stream->capture;
+    if (!capture || capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
+    if (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+        capture->thread == std::this_thread::get_id()) {
+      stream->refuse_capture(reason);
+    }
   }
 }
 
@@ -86,6 +108,11 @@ Gpu& Machine::current_gpu() {
   return current;
 }
 
+std::optional<int> Machine::current_ordinal() {
+  const std::vector<int>& contexts = this_thread().contexts;
+  return contexts.empty() ? std::nullopt : std::optional(contexts.back());
+}
+
 CUstream Machine::create_stream(StreamState::Kind kind) {
   return streams_.add(std::make_shared<StreamState>(kind, current_gpu().ordinal,
                                                     fmt::format("stream {}", ++streams_created_)));
@@ -104,13 +131,35 @@ const std::shared_ptr<StreamState>& Machine::stream(CUstream handle) {
 
 const std::shared_ptr<StreamState>& Machine::stream_for_work(CUstream handle) {
   const std::shared_ptr<StreamState>& found = stream(handle);
-  const std::vector<CUstream>& library_streams = this_thread().library_streams;
-  if (!library_streams.empty() && stream(library_streams.back()) != found) {
+  if (const auto chosen = chosen_library_stream(); chosen && stream(*chosen) != found) {
     fail(CUDA_ERROR_ILLEGAL_STATE,
          "wrong stream: this work is on {}, but library calls are on {}, and nothing orders them",
-         found->name, stream(library_streams.back())->name);
+         found->name, stream(*chosen)->name);
+  }
+  if (found->capture && found->capture->invalidated) {
+    fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier call broke the rules of capture");
+  }
+  if (found->kind != StreamState::Kind::kLegacy) return found;
+  for (const auto& [other_handle, other] : streams_.all()) {
+    if (other->device == found->device && other->kind == StreamState::Kind::kBlocking) {
+      other->refuse_capture("the default stream would wait for it");
+    }
   }
   return found;
+}
+
+std::optional<CUstream> Machine::chosen_library_stream() {
+  for (CUstream handle : std::views::reverse(this_thread().library_streams)) {
+    if (is_legacy(handle) || streams_.at(handle)->device == current_gpu().ordinal) return handle;
+  }
+  return std::nullopt;
+}
+
+CUstream Machine::library_stream() {
+  if (const auto chosen = chosen_library_stream()) return *chosen;
+  CUstream& shared = current_gpu().shared_library_stream;
+  if (shared == nullptr) shared = create_stream(StreamState::Kind::kNonBlocking);
+  return shared;
 }
 
 void Machine::destroy_stream(CUstream handle) {

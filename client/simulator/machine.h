@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "artifact/architecture.h"
 #include "artifact/digest.h"
@@ -24,6 +26,9 @@ struct Gpu {
   artifact::Architecture architecture;
   int retained = 0;
   std::shared_ptr<StreamState> legacy_stream;
+  // For threads that have chosen none. It is not the legacy stream, so that work which ignores the
+  // library stream is caught.
+  CUstream shared_library_stream = nullptr;
 };
 
 // The live objects of one kind. Handles are never reused, so a stale one is always caught.
@@ -47,6 +52,11 @@ class Handles {
     return found->second;
   }
 
+  void remove(Handle handle) {
+    at(handle);
+    objects_.erase(handle);
+  }
+
   std::map<Handle, Object>& all() { return objects_; }
 
  private:
@@ -65,18 +75,26 @@ class Machine {
     int device = -1;
   };
 
+  struct Event {
+    int device;
+    Progress progress{};
+  };
+
   Machine();
 
   int gpu_count() const { return static_cast<int>(gpus_.size()); }
   Gpu& gpu(CUdevice ordinal);
-  // Plugs in such a GPU if there is none yet.
-  Gpu& gpu_of(artifact::Architecture architecture);
+  // Plugs in such GPUs until there is one with this index among them.
+  Gpu& gpu_of(artifact::Architecture architecture, int index);
   void synchronize(const Gpu& gpu);
+  // For calls that may wait for the device, which any capture of this thread forbids.
+  void refuse_capture_by_this_thread(std::string_view reason);
 
   // This thread's stack of contexts.
   void push_context(CUcontext context);
   CUcontext pop_context();
   Gpu& current_gpu();
+  static std::optional<int> current_ordinal();
 
   CUstream create_stream(StreamState::Kind kind);
   // Checks that the stream is alive and belongs to the current context.
@@ -84,6 +102,7 @@ class Machine {
   // Also checks that work on it is ordered with this thread's library calls.
   const std::shared_ptr<StreamState>& stream_for_work(CUstream handle);
   void destroy_stream(CUstream handle);
+  CUstream library_stream();
   static void push_library_stream(CUstream handle);
   static void pop_library_stream();
 
@@ -92,10 +111,15 @@ class Machine {
   Handles<CUlibrary, std::shared_ptr<Library>> libraries{"library"};
   Handles<CUkernel, Function> kernels{"kernel"};
   Handles<CUfunction, Function> functions{"function"};
+  Handles<CUevent, Event> events{"event"};
+  Handles<CUgraph, std::shared_ptr<const CapturedWork>> graphs{"graph"};
+  Handles<CUgraphExec, std::shared_ptr<const CapturedWork>> executables{"graph"};
 
   std::mutex mutex;
 
  private:
+  std::optional<CUstream> chosen_library_stream();
+
   std::deque<Gpu> gpus_;
   Handles<CUstream, std::shared_ptr<StreamState>> streams_{"stream"};
   int streams_created_ = 0;

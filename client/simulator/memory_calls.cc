@@ -38,6 +38,7 @@ struct Bytes {
 void* queue(Machine& m, CUdeviceptr address, size_t size, Access access, CUstream handle) {
   void* data = std::bit_cast<void*>(address);
   const std::shared_ptr<StreamState>& stream = m.stream_for_work(handle);
+  stream->refuse_capture("the simulator cannot capture a copy or a memset");
   const Bytes bytes(m, data, size);
   if (bytes.allocation != nullptr) bytes.allocation->pending.add(stream, access, "the buffer");
   if (access == kWrite) bytes.mark_written();
@@ -53,15 +54,16 @@ extern "C" {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return with_machine([&](Machine& m) {
-    m.current_gpu();
+    m.refuse_capture_by_this_thread("this thread may not allocate");
     if (size == 0) fail(CUDA_ERROR_INVALID_VALUE, "the driver does not allocate 0 bytes");
-    *address = std::bit_cast<CUdeviceptr>(m.addresses.allocate(size));
+    *address = std::bit_cast<CUdeviceptr>(m.addresses.allocate(size, m.current_gpu().ordinal));
   });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
   return with_machine([&](Machine& m) {
     m.current_gpu();
+    m.refuse_capture_by_this_thread("this thread may not free memory");
     m.addresses.free(std::bit_cast<void*>(address));
   });
 }
@@ -82,11 +84,24 @@ CUresult cuMemcpyDtoHAsync(void* destination, CUdeviceptr address, size_t size, 
 }
 
 CUresult stoker_sim_allocate(size_t size, void** data) {
-  return with_machine([&](Machine& m) { *data = m.addresses.allocate(size); });
+  return with_machine(
+      [&](Machine& m) { *data = m.addresses.allocate(size, Machine::current_ordinal()); });
 }
 
 CUresult stoker_sim_free(void* data) {
   return with_machine([&](Machine& m) { m.addresses.free(data); });
+}
+
+CUresult stoker_sim_claim(void* data, size_t size) {
+  return with_machine([&](Machine& m) { m.addresses.claim(data, size); });
+}
+
+CUresult stoker_sim_release(void* data) {
+  return with_machine([&](Machine& m) { m.addresses.release(data); });
+}
+
+CUresult stoker_sim_device_of(const void* data, int* ordinal) {
+  return with_machine([&](Machine& m) { *ordinal = m.addresses.device_of(data).value_or(-1); });
 }
 
 CUresult stoker_sim_register(const void* data, size_t size) {

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <optional>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "artifact/digest.h"
@@ -23,6 +25,9 @@ namespace fs = std::filesystem;
 using artifact::Digest;
 
 constexpr size_t kSealSize = 2 * sizeof(Digest);
+constexpr uintmax_t kMaxCacheBytes = uintmax_t{512} << 20;
+// Another process may be about to load an object that it has just found or built.
+constexpr std::chrono::hours kRecent{1};
 
 std::optional<fs::path> local_store() {
   if (const auto store = environment_variable("STOKER_CACHE_DIR")) return fs::absolute(*store);
@@ -54,6 +59,43 @@ void store(const fs::path& file, const std::string& object) {
   artifact::write_file(file, object + seal(file, object));
 }
 
+// Files may come and go meanwhile, and a folder that cannot be pruned only stays large.
+void prune(const fs::path& folder) {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> files;
+  uintmax_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const uintmax_t size = entry->file_size(error);
+    if (error) continue;
+    files.emplace_back(entry->last_write_time(error), size, entry->path());
+    total += size;
+  }
+  std::ranges::sort(files);
+  const fs::file_time_type recent = fs::file_time_type::clock::now() - kRecent;
+  for (const auto& [used, size, file] : files) {
+    if (total <= kMaxCacheBytes || used > recent) break;
+    fs::remove(file, error);
+    total -= size;
+  }
+}
+
+// A file's time of modification says when it was last used.
+void note_use(const fs::path& file) {
+  std::error_code ignored;
+  fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
+}
+
+// Listing a full cache costs about as much as one compile, so it is done once in a while.
+void prune_if_due(const fs::path& folder) {
+  const fs::path stamp = folder / "pruned";
+  std::error_code absent;
+  const fs::file_time_type last = fs::last_write_time(stamp, absent);
+  if (!absent && last > fs::file_time_type::clock::now() - kRecent) return;
+  artifact::write_file(stamp, "");
+  prune(folder);
+}
+
 fs::path temporary_cache() {
   static const ScratchDirectory directory;
   return directory.path();
@@ -75,12 +117,14 @@ fs::path host_object(std::string_view cuda_source) {
   const std::string name = Digest::of_fields({compiler.identity(), source}).hex() + ".so";
   const std::optional<fs::path> root = local_store();
   fs::path file = root ? *root / "simulator" / name : temporary_cache() / name;
+  note_use(file);
   if (is_sound(file)) return file;
   if (has_fallen_back && is_sound(temporary_cache() / name)) return temporary_cache() / name;
 
   const std::string object = compiler.compile(source);
   try {
     store(file, object);
+    prune_if_due(file.parent_path());
   } catch (const Error&) {
     has_fallen_back = true;
     file = temporary_cache() / name;

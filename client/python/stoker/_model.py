@@ -11,12 +11,13 @@ from torch.utils import _pytree as pytree
 
 from stoker import _native
 from stoker._errors import Error
+from stoker._flags import HasFlags
 from stoker._structure import Parameters, parse_spec
 
 type StrPath = str | os.PathLike[str]
 
 
-class Model:
+class Model(HasFlags):
     """A compiled model on one device, from `stoker.load`. Any thread may call it."""
 
     __module__ = "stoker"
@@ -49,6 +50,10 @@ class Model:
         variant, outputs = _native.invoke("call", self._handle, [value for _, value in leaves])
         return pytree.tree_unflatten(outputs, self._outputs[variant])
 
+    def warmup(self) -> None:
+        """Does ahead of time what would slow down the first calls. The state stays as it is."""
+        _native.invoke("warmup", self._handle)
+
     def check(self) -> None:
         """Waits for the device, and raises if a kernel met a bad index or divided by zero."""
         _native.invoke("check", self._handle)
@@ -70,14 +75,17 @@ def load(
     weights: StrPath | Mapping[str, torch.Tensor] | None = None,
     device: str | torch.device = "cuda",
     libraries: Iterable[StrPath] = (),
+    cuda_graphs: bool = False,
 ) -> Model:
     """Loads a bundle.
 
     Args:
         path: The .stk file.
-        weights: A .safetensors or .pt2 file, or a `state_dict()`. The model copies them.
+        weights: A .safetensors or .pt2 file, a sharded checkpoint's index or folder, or a
+            `state_dict()`. The model copies them.
         device: "cuda", "cuda:N", or "sim" for the simulator, which takes CPU tensors.
         libraries: Shared libraries that register custom operators.
+        cuda_graphs: Replays a CUDA graph for each shape that repeats.
     """
     for library in [libraries] if isinstance(libraries, str | os.PathLike) else libraries:
         _native.load_library(library)
@@ -87,7 +95,6 @@ def load(
         tensors = {name: x for name, x in weights.items() if isinstance(x, torch.Tensor)}
     elif weights is not None:
         file = os.fspath(weights)
-    handle = _native.invoke(
-        "load", os.fspath(path), file, list(tensors), list(tensors.values()), str(device)
-    )
+    names, values = list(tensors), list(tensors.values())
+    handle = _native.invoke("load", os.fspath(path), file, names, values, str(device), cuda_graphs)
     return Model(handle, Path(path).stem)

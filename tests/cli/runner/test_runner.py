@@ -1,4 +1,4 @@
-"""`stoker run` and `stoker verify`, through the installed command."""
+"""`stoker run`, `verify` and `bench`, through the installed command."""
 
 import json
 import subprocess
@@ -103,3 +103,21 @@ def test_verify_makes_up_weights_and_valid_indices(bundle):
     assert report["matches"]
     types = [case["tensors"][0]["type"] for case in report["cases"]]
     assert {"float32[2, 4]", "float32[37, 4]", "float32[64, 4]"} <= set(types)
+
+
+@pytest.mark.parametrize("flags", [[], ["--cuda-graphs"]])
+def test_bench_times_each_shape_beside_eager(bundle, flags):
+    result = stoker("bench", bundle, "--device", "sim", "--seconds", "0", "--json", *flags)
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert report["simulated"]
+    assert len(report["cases"]) == 4
+    for case in report["cases"]:
+        assert case["replayed"] == bool(flags)
+        assert case["speedup"] == pytest.approx(case["eager_median_ms"] / case["median_ms"])
+
+
+def test_bench_says_that_the_simulator_is_no_gpu(bundle):
+    result = stoker("bench", bundle, "--device", "sim", "--seconds", "0")
+    assert result.returncode == 0, result.stderr
+    assert "These are not GPU timings" in result.stdout

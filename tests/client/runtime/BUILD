@@ -1,13 +1,30 @@
-load("//bazel/private:cc.bzl", "stoker_cc_test")
+load("//bazel/private:cc.bzl", "stoker_cc_library", "stoker_cc_test")
+
+stoker_cc_library(
+    name = "bundle_builder",
+    testonly = True,
+    srcs = ["bundle_builder.cc"],
+    hdrs = ["bundle_builder.h"],
+    visibility = ["//benchmarks:__pkg__"],
+    deps = [
+        "//artifact:bundle",
+        "@stoker_deps//:cuda_headers",
+        "@stoker_deps//:locations",
+    ],
+)
 
 stoker_cc_test(
     name = "core_test",
     srcs = [
+        "arena_test.cc",
         "image_choice_test.cc",
         "layout_test.cc",
+        "message_of.h",
         "safetensors_test.cc",
+        "shards_test.cc",
     ],
     deps = [
+        ":bundle_builder",
         "//artifact:error",
         "//artifact:file",
         "//client/runtime:core",
@@ -20,19 +37,20 @@ stoker_cc_test(
     name = "runtime_test",
     size = "medium",
     srcs = [
-        "bundle_builder.cc",
-        "bundle_builder.h",
         "executor_test.cc",
         "fixture.h",
+        "message_of.h",
         "model_test.cc",
+        "setup_test.cc",
+        "streams_test.cc",
     ],
     linkstatic = True,
     deps = [
+        ":bundle_builder",
         "//artifact:bundle",
         "//artifact:file",
+        "//client/driver",
         "//client/runtime",
-        "@stoker_deps//:cuda_headers",
-        "@stoker_deps//:locations",
         "@stoker_deps//:torch",
     ],
 )

@@ -107,6 +107,13 @@ BufferId BundleBuilder::call(std::string op, std::vector<artifact::NamedArgument
   return id;
 }
 
+BufferId BundleBuilder::library(std::string op, std::vector<artifact::NamedArgument> arguments,
+                                const TensorType& result) {
+  const BufferId id = call(std::move(op), std::move(arguments), result);
+  std::get<artifact::Call>(variant().plan.steps.back()).kind = artifact::Call::Kind::kLibrary;
+  return id;
+}
+
 artifact::KernelChoice BundleBuilder::kernel(const std::string& parameters, const std::string& body,
                                              std::vector<artifact::KernelArgument> arguments,
                                              const Expr& count) {
@@ -142,6 +149,7 @@ artifact::Bundle BundleBuilder::finish(std::vector<Argument> outputs) const {
   artifact::Variant& only = bundle.variants.front();
   only.plan.outputs = std::move(outputs);
   only.graph = only.plan;
+  only.graph.setup_steps = 0;
   std::erase_if(only.graph.steps, [](const artifact::Step& step) {
     return std::holds_alternative<artifact::Launch>(step);
   });

@@ -47,12 +47,16 @@ class BundleBuilder {
   // With one result, in a new buffer.
   BufferId call(std::string op, std::vector<artifact::NamedArgument> arguments,
                 const TensorType& result);
+  BufferId library(std::string op, std::vector<artifact::NamedArgument> arguments,
+                   const TensorType& result);
   // A kernel, compiled by NVRTC, that runs `body` for each `i` below `count`.
   artifact::KernelChoice kernel(const std::string& parameters, const std::string& body,
                                 std::vector<artifact::KernelArgument> arguments, const Expr& count);
   void launch(std::string op, std::vector<artifact::KernelChoice> choices);
   void check(Expr condition);
   void branch(artifact::Branch branch);
+  // The steps so far are the setup.
+  void end_setup() { variant().plan.setup_steps = static_cast<int>(variant().plan.steps.size()); }
 
   artifact::Bundle finish(std::vector<Argument> outputs) const;
 

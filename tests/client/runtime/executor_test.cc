@@ -32,14 +32,6 @@ TORCH_LIBRARY(runtime_test, library) {
 
 class ExecutorTest : public RuntimeTest {
  protected:
-  BufferId negate(BufferId source, const TensorType& type) {
-    const BufferId result = b.buffer(type);
-    b.launch("aten.neg.default",
-             {b.kernel("const float* x, float* y", "y[i] = -x[i];", {reads(source), fills(result)},
-                       artifact::product(type.shape))});
-    return result;
-  }
-
   static std::vector<Value> run_graph(const artifact::Bundle& bundle, const at::Tensor& input,
                                       Precision precision) {
     const InferenceScope inference;
@@ -69,6 +61,52 @@ TEST_F(ExecutorTest, ReportsABufferThatAKernelLeavesPartlyUnwritten) {
   Model model = load(b.finish({}));
   EXPECT_THAT(message_of([&] { model({}); }),
               AllOf(HasSubstr("aten.ones.default at model.py:1"), HasSubstr("must fill")));
+}
+
+TEST_F(ExecutorTest, SharingAnArenaHidesNoFaultFromTheSimulator) {
+  const TensorType type = floats({64});
+  const BufferId first = negate(b.input("x", type), type);
+  const BufferId second = negate(first, type);
+  const BufferId reused = b.buffer(type);  // where `first` was, and next to `second`
+  const BundleBuilder start = b;
+  const auto fault_of = [&](const std::string& body) {
+    b = start;
+    b.launch("k",
+             {b.kernel("const float* x, float* y", body, {reads(second), updates(reused)}, 64)});
+    Model model = load(b.finish({whole(negate(reused, type))}));
+    return message_of([&] { model({tensor(Floats(64, 1))}); });
+  };
+  EXPECT_EQ(fault_of("y[i] = x[i];"), "no error");
+  EXPECT_THAT(fault_of("y[i] += x[i];"), HasSubstr("read of never-written memory"));
+  EXPECT_THAT(fault_of("y[i + 1] = x[i];"), HasSubstr("out-of-bounds write"));
+  EXPECT_THAT(fault_of("y[i] = x[i - 1];"), HasSubstr("out-of-bounds read"));
+}
+
+TEST_F(ExecutorTest, SeveralLaunchesFillOneBuffer) {
+  const BufferId x = b.input("x", floats({2, 2}));
+  const BufferId joined = b.buffer(floats({8}));
+  for (const int offset : {0, 4}) {
+    const BufferId part = offset == 0 ? x : negate(x, floats({2, 2}));
+    b.launch("aten.cat.default",
+             {b.kernel("const float* x, float* y, int at", "y[at + i] = x[i];",
+                       {reads(part), updates(joined), artifact::IntegerArgument{offset}}, 4)});
+  }
+  EXPECT_EQ(values(load(b.finish({whole(negate(joined, floats({8})))}))({x_})[0]),
+            (Floats{-1, -2, -3, -4, 1, 2, 3, 4}));
+}
+
+TEST_F(ExecutorTest, RefusesAttentionThatAGpuWouldReadOutOfAlignment) {
+  const BufferId x = b.input("x", floats({16}));
+  const auto refusal = [&](int64_t row_stride, int64_t offset) {
+    BundleBuilder copy = b;
+    const Argument heads = window(x, {{1, 1, 2, 4}, {0, 0, row_stride, 1}, offset});
+    copy.library("aten.scaled_dot_product_attention.default",
+                 {{"query", heads}, {"key", heads}, {"value", heads}}, floats({1, 1, 2, 4}));
+    return message_of([&] { load(copy.finish({}))({tensor(Floats(16, 1))}); });
+  };
+  EXPECT_EQ(refusal(8, 4), "no error");
+  EXPECT_THAT(refusal(8, 1), HasSubstr("its query does not start at a multiple of 16 bytes"));
+  EXPECT_THAT(refusal(5, 0), HasSubstr("or its rows do not"));
 }
 
 TEST_F(ExecutorTest, TracksWhatCopiesHaveWritten) {
@@ -135,10 +173,14 @@ TEST_F(ExecutorTest, ResultsHoldWhenALibraryChoosesOtherStrides) {
 TEST_F(ExecutorTest, AResultThatAliasesAnOperandGetsItsOwnMemory) {
   const BufferId x = b.input("x", floats({2, 2}));
   const BufferId same = b.call("aten.contiguous.default", {{"self", whole(x)}}, floats({2, 2}));
+  const BufferId from_arena =
+      b.call("aten.alias.default", {{"self", whole(negate(x, floats({2, 2})))}}, floats({2, 2}));
   const BufferId first = b.buffer(floats({2}));
   b.call("aten.unbind.int", {{"self", whole(x)}}, {BufferResult{first}, artifact::Ignored{}});
-  Model model = load(b.finish({whole(same), whole(first)}));
-  for (const at::Tensor& output : model({x_})) output.zero_();
+  Model model = load(b.finish({whole(from_arena), whole(same), whole(first)}));
+  const std::vector<at::Tensor> outputs = model({x_});
+  EXPECT_EQ(values(outputs[0]), values(-x_));
+  for (const at::Tensor& output : outputs) output.zero_();
   EXPECT_EQ(values(x_), (Floats{1, 2, 3, 4}));
 }
 

@@ -6,14 +6,16 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "artifact/file.h"
+#include "client/runtime/instance.h"
 #include "client/runtime/tensors.h"
 #include "stoker/model.h"
 #include "tests/client/runtime/bundle_builder.h"
+#include "tests/client/runtime/message_of.h"
 
 namespace stoker::client {
 
@@ -26,15 +28,7 @@ inline Floats values(const at::Tensor& tensor) {
   return {flat.data_ptr<float>(), flat.data_ptr<float>() + flat.numel()};
 }
 
-template <class Exception = Error>
-std::string message_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Exception& error) {
-    return error.what();
-  }
-  return "no error";
-}
+inline Floats values(const Value& value) { return values(to_tensor(value)); }
 
 class RuntimeTest : public testing::Test {
  protected:
@@ -47,6 +41,20 @@ class RuntimeTest : public testing::Test {
     artifact::write_file(path("net.stk"), encode_bundle(bundle));
     options.device = "sim";
     return Model::load(path("net.stk"), options);
+  }
+
+  static std::unique_ptr<Instance> instance(const artifact::Bundle& bundle,
+                                            LoadOptions options = {}) {
+    if (options.device == "cuda") options.device = "sim";
+    return std::make_unique<Instance>(bundle, "net", options);
+  }
+
+  BufferId negate(BufferId source, const TensorType& type) {
+    const BufferId result = b.buffer(type);
+    b.launch("aten.neg.default",
+             {b.kernel("const float* x, float* y", "y[i] = -x[i];", {reads(source), fills(result)},
+                       artifact::product(type.shape))});
+    return result;
   }
 
   BundleBuilder b;

@@ -42,6 +42,7 @@ TEST_F(ModelTest, RunsEverySizeThatTheGuardsAdmit) {
   EXPECT_EQ(model({x_.slice(0, 0, 0)})[0].sizes(), (c10::IntArrayRef{0, 2}));
   EXPECT_THAT(message_of<GuardError>([&] { model({x_.repeat({33, 1})}); }),
               AllOf(HasSubstr("net: x has 66"), HasSubstr("0..64")));
+  EXPECT_THAT(message_of<GuardError>([&] { model({x_.to(c10::kInt)}); }), HasSubstr("int32"));
   EXPECT_THAT(message_of<GuardError>([&] { model({x_.to(c10::kMeta)}); }),
               HasSubstr("input x: it is on meta"));
   EXPECT_THAT(message_of<GuardError>([&] { model({x_.to_sparse()}); }), HasSubstr("sparse"));

@@ -202,17 +202,33 @@ TEST_F(DriverRules, HostCodeIsCachedAndRebuiltWhenDamaged) {
   const ScopedVariable cache("STOKER_CACHE_DIR", store);
   const std::vector<std::string_view> sources = {kFill, kFill};
   simulator::prepare(sources);
-  const std::vector<fs::path> files(fs::directory_iterator(store / "simulator"), {});
+  std::vector<fs::path> files(fs::directory_iterator(store / "simulator"), {});
+  std::erase_if(files, [](const fs::path& file) { return file.extension() != ".so"; });
   ASSERT_EQ(files.size(), 1);
 
-  const auto long_ago = fs::last_write_time(files[0]) - std::chrono::hours(1);
-  fs::last_write_time(files[0], long_ago);
+  // A rebuild replaces the file, and so would break the link.
+  fs::create_hard_link(files[0], store / "link");
   EXPECT_EQ(fill(load(kFill, kFillSizes), out_), "no error");
-  EXPECT_EQ(fs::last_write_time(files[0]), long_ago);
+  EXPECT_TRUE(fs::equivalent(files[0], store / "link"));
 
   fs::resize_file(files[0], 5000);
   EXPECT_EQ(fill(load(kFill, kFillSizes), out_), "no error");
   EXPECT_GT(fs::file_size(files[0]), 5000);
+}
+
+TEST_F(DriverRules, AFullCacheDropsWhatWasUsedLongestAgo) {
+  const fs::path folder = testing::TempDir() + "full/simulator";
+  const ScopedVariable cache("STOKER_CACHE_DIR", folder.parent_path());
+  fs::create_directories(folder);
+  for (const int hours : {2, 3, 4}) {
+    const fs::path file = folder / std::to_string(hours);
+    artifact::write_file(file, "");
+    fs::resize_file(file, 200 << 20);
+    fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(hours));
+  }
+  EXPECT_EQ(fill(fill_, out_), "no error");
+  EXPECT_TRUE(fs::exists(folder / "2") && fs::exists(folder / "3"));
+  EXPECT_FALSE(fs::exists(folder / "4"));
 }
 
 TEST_F(DriverRules, AnUnwritableStoreIsNoObstacle) {
