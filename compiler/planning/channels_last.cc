@@ -5,6 +5,7 @@
 
 #include "compiler/folding/library_call.h"
 #include "compiler/folding/usage.h"
+#include "compiler/graph/reductions.h"
 #include "compiler/lowering/stored_form.h"
 
 namespace stoker::compiler {
@@ -99,13 +100,17 @@ std::optional<Tensor> reordered(const TensorGraph& graph, ValueId id, const std:
   const Value& old = graph[id];
   const int rank = static_cast<int>(old.shape.size());
   const Order order = order_of(0, rank, axes[id]);
-  Order operand_order = order;
-  if (old.as<primitive::Reduce>()) {
-    const ValueId operand = old.operands[0];
-    const int end = static_cast<int>(graph[operand].shape.size());
-    std::ranges::copy(order_of(rank, end, axes[operand]), std::back_inserter(operand_order));
+  if (const auto* reduction = old.as<primitive::Reduce>()) {
+    const Tensor operand = rewriter[old.operands[0]];
+    Order operand_order = order;
+    std::ranges::copy(order_of(rank, operand.rank(), axes[old.operands[0]]),
+                      std::back_inserter(operand_order));
+    if (axes[id] == kNoAxis && std::ranges::is_sorted(operand_order)) return std::nullopt;
+    // A channel's pixels now lie apart, so `reduce` must decide again whether to split them.
+    return reduce(reduction->reduction, operand.permute(operand_order), operand.rank() - rank)
+        .permute(inverse(order));
   }
-  if (std::ranges::is_sorted(operand_order)) return std::nullopt;
+  if (std::ranges::is_sorted(order)) return std::nullopt;
 
   const IndexMap map = permute_map(old.shape, order);
   Value value{old.op, old.dtype, map.shape, rewriter.operands_of(id)};
@@ -116,7 +121,7 @@ std::optional<Tensor> reordered(const TensorGraph& graph, ValueId id, const std:
   }
   TensorGraph& target = rewriter.graph();
   for (ValueId& operand : std::span(value.operands).subspan(gather ? 1 : 0)) {
-    operand = Tensor(target, operand).permute(operand_order).id();
+    operand = Tensor(target, operand).permute(order).id();
   }
   return Tensor(target, target.add(std::move(value))).permute(inverse(order));
 }
