@@ -126,7 +126,8 @@ ScheduledKernel reduction(ScheduledNest scheduled, int64_t longest_row) {
 
   const int64_t steps = std::max<int64_t>(divide_up(columns, schedule.team), 1);
   schedule.streams = steps > budget.most(threads, schedule.team);
-  schedule.steps = schedule.streams ? budget.usual() : static_cast<int>(steps);
+  schedule.steps =
+      schedule.streams ? std::max(budget.usual(), budget.in_flight()) : static_cast<int>(steps);
   if (schedule.streams) gather_statistics_in_one_pass(nest);
 
   const Expr thread = Expr::symbol(kThread);

@@ -36,7 +36,8 @@ std::string_view StatementWriter::type(int number) const {
 }
 
 std::string StatementWriter::vector_type(int number) const {
-  return fmt::format("Vector<{}, {}>", type(number), schedule_.width);
+  return fmt::format("{}<{}, {}>", vector_load(number) ? "Packed" : "Vector", type(number),
+                     schedule_.width);
 }
 
 std::string StatementWriter::whole_name(int number) const {
@@ -233,7 +234,9 @@ void StatementWriter::write(const Section& section, const std::vector<std::strin
   std::vector<const Store*> last_stores;
   for (const Store* store : section.stores) {
     const bool as_one = as_vector(store->offset, store->mask).has_value();
-    if (as_one) code_.line("{} {};", vector_type(store->value), lanes_of(*store));
+    if (as_one) {
+      code_.line("Vector<{}, {}> {};", type(store->value), schedule_.width, lanes_of(*store));
+    }
     if (as_one || placement_.varies_by_lane(store->offset)) lane_stores.push_back(store);
     if (as_one || !placement_.varies_by_lane(store->offset)) last_stores.push_back(store);
   }

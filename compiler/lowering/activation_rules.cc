@@ -21,7 +21,7 @@ Tensor gelu(Operation& op) {
   if (op.text_or("approximate", "none") == "tanh") {
     return 0.5 * x * (1 + tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * (x * x * x))));
   }
-  return 0.5 * x * (1 + erf(x * (sqrt2 / 2)));
+  return x * apply(scalar::math("normal_cdf({})"), {x});
 }
 
 Tensor elu(const Tensor& x, double alpha, double scale, double input_scale) {

@@ -146,3 +146,10 @@ def test_a_half_value_is_rounded_before_it_is_compared_or_cast(tmp_path):
     greater, integer, rounded = fused(function, tmp_path, x).check(x)
     assert greater.tolist() == [False, True]
     assert integer.tolist() == rounded.tolist() == [256, 3]
+
+
+def test_gelu_is_within_rounding_of_the_exact_value(tmp_path):
+    far = torch.logspace(1, 38, 1000)
+    x = torch.cat([torch.linspace(-10, 10, 200_001), far, -far, torch.logspace(-38, 0, 999)])
+    result = fused(F.gelu, tmp_path, x).check(x)
+    torch.testing.assert_close(result.double(), F.gelu(x.double()), rtol=2e-7, atol=6e-8)

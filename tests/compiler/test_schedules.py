@@ -36,7 +36,8 @@ def test_a_thread_starts_several_loads_before_it_computes(tmp_path):
     (source,) = kernels_of(checked(F.gelu, tmp_path, noise(1001, 1004))).values()
     fetch, compute = source.split("for (int k = 0; k < 2; ++k)")[1:]
     assert "load<4>" in fetch
-    assert "erf" not in fetch
+    assert "normal_cdf" not in fetch
+    assert "normal_cdf" in compute
     assert "load" not in compute
 
 

@@ -9,9 +9,32 @@ struct alignas(sizeof(T) * kWidth < 16 ? sizeof(T) * kWidth : 16) Vector {
   DEVICE const T& operator[](int lane) const { return lanes[lane]; }
 };
 
+template <int kBytes>
+struct Word {
+  unsigned bits;
+};
+template <>
+struct Word<2> {
+  unsigned short bits;
+};
+template <>
+struct Word<1> {
+  unsigned char bits;
+};
+
+// A vector as it comes from memory. Were it split into narrow lanes at once, a thread would wait
+// for one load before it started the next.
+template <class T, int kWidth>
+struct alignas(alignof(Vector<T, kWidth>)) Packed {
+  static constexpr int kBytes = sizeof(T) * kWidth;
+  Word<kBytes> words[(kBytes + 3) / 4];
+
+  DEVICE T operator[](int lane) const { return __builtin_bit_cast(Vector<T, kWidth>, *this)[lane]; }
+};
+
 template <int kWidth, class T>
-DEVICE Vector<T, kWidth> load(const T* from) {
-  return *reinterpret_cast<const Vector<T, kWidth>*>(from);
+DEVICE Packed<T, kWidth> load(const T* from) {
+  return *reinterpret_cast<const Packed<T, kWidth>*>(from);
 }
 
 template <class T, int kWidth>

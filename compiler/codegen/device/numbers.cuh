@@ -25,7 +25,10 @@ struct BFloat16 {
   BFloat16() = default;
   DEVICE explicit BFloat16(float x) {
 #if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    // The conversion of a pair has four times the throughput of that of one number.
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(0.0f), "f"(x));
+    bits = pair;
 #else
     const unsigned wide = __float_as_uint(x);
     bits = x != x ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;  // ties go to even
@@ -66,6 +69,24 @@ DEVICE T maximum(T a, T b) {
 template <class T>
 DEVICE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
+}
+
+DEVICE double normal_cdf(double x) { return 0.5 * erfc(x * -0.70710678118654752); }
+
+// With `erf`, GELU over a half type takes as long to compute as to load. This takes under half the
+// instructions: a minimax fit to the logarithm of the tail, which is within 5e-8 of the tail itself
+// and keeps falling beyond the fitted range.
+DEVICE float normal_cdf(float x) {
+  const float a = fabs(x);
+  float exponent = fmaf(-2.33493734e-06f, a, 3.37376696e-05f);
+  exponent = fmaf(exponent, a, -1.61293108e-04f);
+  exponent = fmaf(exponent, a, -1.91705345e-04f);
+  exponent = fmaf(exponent, a, 7.12686731e-03f);
+  exponent = fmaf(exponent, a, -5.25336154e-02f);
+  exponent = fmaf(exponent, a, -4.59198266e-01f);
+  exponent = fmaf(exponent, a, -1.15110600e+00f);
+  const float tail = exp2(fmaf(exponent, a, -1.0f));
+  return x < 0 ? tail : 1 - tail;
 }
 
 // The quotient that goes with the remainder, which floor(a / b) is not once a / b has rounded.
