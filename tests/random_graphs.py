@@ -71,6 +71,8 @@ EXACT = [
     "torch.where({a} == {b}, {a}, {k})",
     "torch.cat([{a}, {b}], {d})",
     "torch.stack([{a}, {b}], {d})",
+    "torch.cat([{a}.amax({e}, True), {b}.sum({e}, True), {a}.sum({e}, True)], {d})",
+    "{a} + torch.cat({a}.chunk(2, {d})[::-1], {d}) * {b}",
     "{a}.gather({d}, ({a} > 0).long() * ({a}.shape[{d}] - 1))",
     "{a} + torch.arange({a}.shape[-1]) % 5",
     "{a}.sum({d})",
@@ -87,6 +89,8 @@ EXACT = [
 ROUNDED = [
     "{a}.softmax({d})",
     "({a} + {b}).log_softmax({d})",
+    "torch.cat([{a}.softmax({e}), {a} * 2, {b}.softmax(-1)], {d})",
+    "{a}.softmax({d}) * {b}.softmax({d})",
     "{a}.mean({d})",
     "{a}.var({d}, correction=0)",
     "{a}.sigmoid()",

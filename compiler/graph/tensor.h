@@ -96,7 +96,6 @@ inline Tensor log1p(const Tensor& a) { return apply(scalar::math("log1p({})"), {
 inline Tensor sqrt(const Tensor& a) { return apply(scalar::math("sqrt({})"), {a}); }
 inline Tensor rsqrt(const Tensor& a) { return apply(scalar::math("rsqrt({})"), {a}); }
 inline Tensor tanh(const Tensor& a) { return apply(scalar::math("tanh({})"), {a}); }
-inline Tensor erf(const Tensor& a) { return apply(scalar::math("erf({})"), {a}); }
 inline Tensor floor(const Tensor& a) { return apply({"floor({})"}, {a}); }
 
 // See `primitive::Choose`. The tensors have one shape and type.
