@@ -76,7 +76,9 @@ void Frame::rehearse(const ArenaLayout& layout, unsigned* error_word) {
   open_arena(layout);
   for (size_t i = block_.program->setup_steps; i < block_.steps.size(); ++i) {
     const artifact::Step& step = block_.program->steps[i];
-    if (std::holds_alternative<artifact::Check>(step)) continue;
+    // The kernels after a check rely on it.
+    const auto* check = std::get_if<artifact::Check>(&step);
+    if (check && sizes_.evaluate(check->condition) == 0) return;
     if (only_queues_work(step) && !writes_state(step, executor_.variant_)) {
       run_step(i);
     } else if (!stand_in_for(step)) {

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "client/runtime/out_forms.h"
 #include "tests/client/runtime/bundle_builder.h"
 
 namespace stoker::client {
@@ -56,6 +57,25 @@ TEST_F(ArenaTest, LeavesOutWhatMustHaveMemoryOfItsOwn) {
   for (BufferId buffer = 0; buffer <= output; ++buffer) {
     EXPECT_EQ(layout.places[buffer].size, buffer == inside ? 32 : 0) << buffer;
   }
+}
+
+TEST_F(ArenaTest, HoldsTheResultOfAProductWhoseRowsAreEvenlySpaced) {
+  const Expr n = b.symbol("n", 1, 9);
+  const BufferId x = b.input("x", floats({n, 3, 4}));
+  const BufferId w = b.weight({"w"}, floats({4, 4}));
+  const auto linear = [&](const Argument& input, const artifact::Shape& shape) {
+    return b.library("aten.linear.default", {{"input", input}, {"weight", whole(w)}},
+                     floats(shape));
+  };
+  const BufferId dense = linear(whole(x), {n, 3, 4});
+  const BufferId sliced = linear(window(x, {{n, 1, 4}, {12, 4, 1}}), {n, 1, 4});
+  const BufferId transposed = linear(window(x, {{3, n, 4}, {4, 12, 1}}), {3, n, 4});
+  artifact::Bundle bundle = b.finish({});
+  use_out_forms(bundle.variants[0].plan);
+  const ArenaLayout layout = layout_of(bundle, 2);
+  EXPECT_EQ(layout.places[dense].size, 96);
+  EXPECT_EQ(layout.places[sliced].size, 32);
+  EXPECT_EQ(layout.places[transposed].size, 0);
 }
 
 TEST_F(ArenaTest, BuffersThatAreLiveTogetherNeverOverlap) {

@@ -216,6 +216,37 @@ TEST_F(StreamsTest, PlansThatCannotBeCapturedJustRun) {
   EXPECT_EQ(values(fourth_result(y)), (Floats{0, 7}));
 }
 
+TEST_F(StreamsTest, AFailedCaptureCostsNoResultAndIsNotTriedAgain) {
+  static int attempts = 0;
+  struct FullRecorder : Recorder {
+    size_t record(StreamWork) override {
+      throw Error("out of memory " + std::to_string(++attempts));
+    }
+    void replay(size_t, StreamHandle) override { ADD_FAILURE(); }
+  };
+  struct FullBackend : Backend {
+    FullBackend() : Backend(simulator::device({8, 0}), c10::kCPU) {}
+    void enter(StreamWork work) const override {
+      const ContextScope context(device());
+      work(nullptr);
+    }
+    std::unique_ptr<Recorder> make_recorder() const override {
+      return std::make_unique<FullRecorder>();
+    }
+    std::shared_ptr<unsigned[]> allocate_host_words(size_t count) const override {
+      return std::make_shared<unsigned[]>(count);
+    }
+  };
+  const BufferId x = b.input("x", floats({1, 2}));
+  const BufferId y =
+      b.call("aten.cumsum.default", {{"self", whole(x)}, {"dim", {Expr(1)}}}, floats({1, 2}));
+  Instance model(b.finish({whole(y)}), "net", graphs_, std::make_unique<FullBackend>());
+  for (float i = 0; i < 4; ++i) {
+    EXPECT_EQ(values(model.call({{fresh(1)}}).outputs[0]), (Floats{i, i + 1}));
+  }
+  EXPECT_EQ(attempts, 1);
+}
+
 TEST_F(StreamsTest, TheCallerCanCaptureACall) {
   const auto model = instance(layer(), graphs_);
   const at::Tensor x = model->backend().copy(fresh(2), {2, 1}).tensor;
@@ -236,6 +267,15 @@ TEST_F(StreamsTest, WarmingUpCapturesHotShapes) {
   const auto model = instance(layer(3, 3), graphs_);
   model->warmup();
   EXPECT_TRUE(call(*model, fresh(3)));
+}
+
+TEST_F(StreamsTest, WarmingUpStopsAtACheckThatItsSizesFail) {
+  const Expr n = b.symbol("n", 1, 9);
+  const BufferId x = b.input("x", floats({n}));
+  b.check(less(3, n));
+  Model model = load(b.finish({whole(negate(x, floats({4})))}));
+  EXPECT_EQ(message_of([&] { model.warmup(); }), "no error");
+  EXPECT_EQ(values(model({tensor({1, 2, 3, 4})})[0]), (Floats{-1, -2, -3, -4}));
 }
 
 TEST_F(StreamsTest, WarmingUpLeavesTheStateAsItIs) {
