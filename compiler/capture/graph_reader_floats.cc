@@ -84,7 +84,11 @@ void GraphReader::read_float_arithmetic(const Json& node, const std::string& op)
   read_results(node.at("outputs").at(0), results);
   const auto* result = std::get_if<artifact::BufferResult>(&results.at(0));
   if (result && rule.on_sizes && numbers.size() == arguments.size()) {
-    floats_[result->buffer] = rule.on_sizes(numbers.front(), numbers.back());
+    try {
+      floats_[result->buffer] = rule.on_sizes(numbers.front(), numbers.back());
+    } catch (const Error&) {
+      floats_.erase(result->buffer);  // too large for a size, though still a float
+    }
   }
   append_call(rule.op, std::move(arguments), std::move(results));
 }
@@ -95,8 +99,8 @@ void GraphReader::check_rounding(const Json& node, const std::string& op) {
   const auto rounding = kRoundings.find(op);
   if (rounding == kRoundings.end()) return;
   const auto number = number_of(read_argument(node.at("inputs").at(0).at("arg")));
-  const Argument recorded = read_argument(node.at("outputs").at(0));
-  if (number && recorded.as<Expr>()) {
+  if (!number) return;
+  if (const Argument recorded = read_argument(node.at("outputs").at(0)); recorded.as<Expr>()) {
     append_check(equal(whole(rounding->second(*number)), *recorded.as<Expr>()));
   }
 }

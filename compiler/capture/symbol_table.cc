@@ -23,7 +23,9 @@ Expr SymbolTable::parse(const std::string& text) {
              // Export calls the sizes of inputs s0, s1, ..., and what it reads from tensors u0, u1,
              // ...
              if (!name.starts_with('s') && !name.starts_with('u')) {
-               throw Error("it depends on a float that is read from a tensor");
+               throw Error(
+                   "it depends on a float that is read from a tensor. Round the tensor, and call "
+                   ".long().item().");
              }
              const auto range = ranges_.find(name);
              const artifact::Symbol unlimited{std::string(name),
