@@ -66,14 +66,6 @@ stoker_cc_library(
 )
 
 stoker_cc_library(
-    name = "expr_floats",
-    hdrs = [
-        "expr_floats.h",
-        "expr_number.h",
-    ],
-)
-
-stoker_cc_library(
     name = "program",
     srcs = [
         "dtype.cc",
@@ -88,11 +80,11 @@ stoker_cc_library(
     hdrs = [
         "dtype.h",
         "expr.h",
+        "expr_number.h",
         "expr_text.h",
         "program.h",
         "signature.h",
     ],
-    implementation_deps = [":expr_floats"],
     deps = [
         ":error",
         ":overloaded",

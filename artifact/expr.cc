@@ -5,7 +5,6 @@
 #include <iterator>
 
 #include "artifact/error.h"
-#include "artifact/expr_floats.h"
 
 namespace stoker::artifact {
 namespace {
@@ -57,7 +56,7 @@ __int128 evaluate_wide(const Expr& expr, std::span<const int64_t> values);
 
 int64_t evaluate_atom(const Atom& atom, std::span<const int64_t> values) {
   if (atom.op == Expr::Op::kSymbol) return values[atom.symbol];
-  if (atom.operands.size() == 2 || is_float_arithmetic(atom.op)) {
+  if (atom.operands.size() == 2 || Expr::involves_floats(atom.op)) {
     return Expr::fold(atom.op, atom.operands.front().evaluate(values),
                       atom.operands.size() == 2 ? atom.operands.back().evaluate(values) : 0);
   }

@@ -26,6 +26,18 @@ class Expr {
     kMod,       // has the divisor's sign, as in Python
     kMin,
     kMax,
+    // Python's floats, for sizes such as int(n * 0.7). A float is held as its bits, which only
+    // these operators read. They never see a kernel's loop variables.
+    kToFloat,
+    kFloatAdd,
+    kFloatMultiply,
+    kFloatDivide,
+    kFloatPower,
+    kSquareRoot,
+    kFloor,
+    kCeil,
+    kRound,
+    // Conditions come last.
     kIsZero,
     kIsNonZero,
     kIsNonNegative,
@@ -40,6 +52,7 @@ class Expr {
   // Folds constants and the identities that hold for all values.
   static Expr apply(Op op, std::vector<Expr> operands);
   static int64_t fold(Op op, int64_t a, int64_t b);
+  static bool involves_floats(Op op) { return op >= Op::kToFloat && op <= Op::kRound; }
   static Expr sum(std::vector<Term> terms);
   static Expr from_atom(Atom atom);
 
@@ -67,6 +80,9 @@ class Expr {
   friend bool operator==(const Expr& a, const Expr& b) { return (a <=> b) == 0; }
 
  private:
+  // Throws `Error` for a result that is not finite.
+  static int64_t fold_floats(Op op, int64_t a, int64_t b);
+
   std::shared_ptr<const std::vector<Term>> terms_;  // null for zero
   int node_count_ = 0;
 };

@@ -1,9 +1,9 @@
-#include "artifact/expr_floats.h"
-
+// The operators of `Expr` that compute in floats.
 #include <bit>
 #include <cmath>
 
 #include "artifact/error.h"
+#include "artifact/expr.h"
 
 namespace stoker::artifact {
 namespace {
@@ -20,27 +20,27 @@ int64_t integer_of(double whole) {
 
 }  // namespace
 
-int64_t fold_floats(Expr::Op op, int64_t a, int64_t b) {
+int64_t Expr::fold_floats(Op op, int64_t a, int64_t b) {
   const auto x = std::bit_cast<double>(a);
   const auto y = std::bit_cast<double>(b);
   switch (op) {
-    case fop::kToFloat:
+    case Op::kToFloat:
       return bits_of(static_cast<double>(a));
-    case fop::kFloatAdd:
+    case Op::kFloatAdd:
       return bits_of(x + y);
-    case fop::kFloatMultiply:
+    case Op::kFloatMultiply:
       return bits_of(x * y);
-    case fop::kFloatDivide:
+    case Op::kFloatDivide:
       return bits_of(x / y);
-    case fop::kFloatPower:
+    case Op::kFloatPower:
       return bits_of(std::pow(x, y));
-    case fop::kSquareRoot:
+    case Op::kSquareRoot:
       return bits_of(std::sqrt(x));
-    case fop::kFloor:
+    case Op::kFloor:
       return integer_of(std::floor(x));
-    case fop::kCeil:
+    case Op::kCeil:
       return integer_of(std::ceil(x));
-    case fop::kRound:
+    case Op::kRound:
       return integer_of(std::nearbyint(x));
     default:
       throw InternalError("an operator on integers was given floats");

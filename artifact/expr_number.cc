@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "artifact/error.h"
-#include "artifact/expr_floats.h"
 
 namespace stoker::artifact {
 namespace {
@@ -55,8 +54,8 @@ Expr compare(const Number& a, const Number& b) {
 
 Number rounded(const Number& a) {
   if (is_rounded(a)) return a;
-  const Number top{Expr::apply(fop::kToFloat, {a.numerator}), Number::kRounded};
-  return a.denominator == 1 ? top : in_floats(fop::kFloatDivide, top, {a.denominator});
+  const Number top{Expr::apply(Expr::Op::kToFloat, {a.numerator}), Number::kRounded};
+  return a.denominator == 1 ? top : in_floats(Expr::Op::kFloatDivide, top, {a.denominator});
 }
 
 Number negate(const Number& a) {
@@ -69,25 +68,25 @@ Number absolute(const Number& a) {
 }
 
 Number square_root(const Number& a) {
-  return {Expr::apply(fop::kSquareRoot, {bits_of(a)}), Number::kRounded};
+  return {Expr::apply(Expr::Op::kSquareRoot, {bits_of(a)}), Number::kRounded};
 }
 
 Number add(const Number& a, const Number& b) {
-  if (!stay_exact(a, b)) return in_floats(fop::kFloatAdd, a, b);
+  if (!stay_exact(a, b)) return in_floats(Expr::Op::kFloatAdd, a, b);
   return {a.numerator * b.denominator + b.numerator * a.denominator, a.denominator * b.denominator};
 }
 
 Number subtract(const Number& a, const Number& b) { return add(a, negate(b)); }
 
 Number multiply(const Number& a, const Number& b) {
-  if (!stay_exact(a, b)) return in_floats(fop::kFloatMultiply, a, b);
+  if (!stay_exact(a, b)) return in_floats(Expr::Op::kFloatMultiply, a, b);
   return {a.numerator * b.numerator, a.denominator * b.denominator};
 }
 
 Number divide(const Number& a, const Number& b) {
   const int64_t divisor = b.numerator.as_constant().value_or(0);
   if (!stay_exact(a, b) || divisor <= 0 || divisor > kMaxDenominator / a.denominator) {
-    return in_floats(fop::kFloatDivide, a, b);
+    return in_floats(Expr::Op::kFloatDivide, a, b);
   }
   return {a.numerator * b.denominator, a.denominator * divisor};
 }
@@ -98,7 +97,7 @@ Number power(const Number& base, const Number& exponent) {
                             .as_constant()
                             .value_or(-1);
   if (base.denominator != 1 || count < 0 || count > kMaxPower) {
-    return in_floats(fop::kFloatPower, base, exponent);
+    return in_floats(Expr::Op::kFloatPower, base, exponent);
   }
   Expr result = 1;
   for (int i = 0; i < count; ++i) result = result * base.numerator;
@@ -106,17 +105,17 @@ Number power(const Number& base, const Number& exponent) {
 }
 
 Number round_down(const Number& a) {
-  return {is_rounded(a) ? Expr::apply(fop::kFloor, {a.numerator})
+  return {is_rounded(a) ? Expr::apply(Expr::Op::kFloor, {a.numerator})
                         : floor_div(a.numerator, a.denominator)};
 }
 
 Number round_up(const Number& a) {
-  return {is_rounded(a) ? Expr::apply(fop::kCeil, {a.numerator})
+  return {is_rounded(a) ? Expr::apply(Expr::Op::kCeil, {a.numerator})
                         : ceil_div(a.numerator, a.denominator)};
 }
 
 Number round_to_even(const Number& a) {
-  return a.denominator == 1 ? a : Number{Expr::apply(fop::kRound, {bits_of(a)})};
+  return a.denominator == 1 ? a : Number{Expr::apply(Expr::Op::kRound, {bits_of(a)})};
 }
 
 Number truncate(const Number& a) {

@@ -5,7 +5,6 @@
 
 #include "artifact/error.h"
 #include "artifact/expr.h"
-#include "artifact/expr_floats.h"
 
 namespace stoker::artifact {
 namespace {
@@ -104,9 +103,7 @@ Expr make_zero_test(Op op, const Expr& a) {
 // 1 for any number but 0.
 Expr truth_of(const Expr& value) {
   const Expr::Atom* test = value.as_atom();
-  return test && test->op >= Op::kIsZero && !is_float_arithmetic(test->op)
-             ? value
-             : Expr::apply(Op::kIsNonZero, {value});
+  return test && test->op >= Op::kIsZero ? value : Expr::apply(Op::kIsNonZero, {value});
 }
 
 Expr make_logic(Op op, const Expr& a, const Expr& b) {
@@ -167,11 +164,11 @@ Expr Expr::apply(Op op, std::vector<Expr> operands) {
     case Op::kAnd:
     case Op::kOr:
       return make_logic(op, a, b);
-    case fop::kFloatAdd:
-    case fop::kFloatMultiply:
+    case Op::kFloatAdd:
+    case Op::kFloatMultiply:
       return atom(op, {std::min(a, b), std::max(a, b)});
     default:
-      ensure(is_float_arithmetic(op), "a symbol was applied");
+      ensure(involves_floats(op), "a symbol was applied");
       return atom(op, std::move(operands));
   }
 }

@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "artifact/error.h"
-#include "artifact/expr_floats.h"
 #include "artifact/expr_text.h"
 
 namespace stoker::artifact {
@@ -38,7 +37,7 @@ class Printer {
  private:
   std::string enclosed(const Expr::Atom& atom) const {
     const bool closed = atom.op == Op::kSymbol || atom.op == Op::kMin || atom.op == Op::kMax ||
-                        (is_float_arithmetic(atom.op) && atom.operands.size() == 1);
+                        (Expr::involves_floats(atom.op) && atom.operands.size() == 1);
     return closed ? print(atom) : "(" + print(atom) + ")";
   }
 
@@ -71,8 +70,7 @@ class Printer {
 
   std::string side(const Expr& expr) const {
     const Expr::Atom* atom = expr.as_atom();
-    return atom && atom->op >= Op::kIsZero && !is_float_arithmetic(atom->op) ? enclosed(*atom)
-                                                                             : print(expr);
+    return atom && atom->op >= Op::kIsZero ? enclosed(*atom) : print(expr);
   }
 
   std::string print(const Expr::Atom& atom) const {
@@ -98,23 +96,23 @@ class Printer {
         return enclosed(a) + " and " + enclosed(b);
       case Op::kOr:
         return enclosed(a) + " or " + enclosed(b);
-      case fop::kToFloat:
+      case Op::kToFloat:
         return "float64(" + print(a) + ")";
-      case fop::kFloatAdd:
+      case Op::kFloatAdd:
         return enclosed_float(a) + " + " + enclosed_float(b);
-      case fop::kFloatMultiply:
+      case Op::kFloatMultiply:
         return enclosed_float(a) + " * " + enclosed_float(b);
-      case fop::kFloatDivide:
+      case Op::kFloatDivide:
         return enclosed_float(a) + " / " + enclosed_float(b);
-      case fop::kFloatPower:
+      case Op::kFloatPower:
         return enclosed_float(a) + " ** " + enclosed_float(b);
-      case fop::kSquareRoot:
+      case Op::kSquareRoot:
         return "sqrt(" + print(a) + ")";
-      case fop::kFloor:
+      case Op::kFloor:
         return "floor(" + print(a) + ")";
-      case fop::kCeil:
+      case Op::kCeil:
         return "ceil(" + print(a) + ")";
-      case fop::kRound:
+      case Op::kRound:
         return "round(" + print(a) + ")";
       case Op::kSymbol:
         break;

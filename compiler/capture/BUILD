@@ -34,7 +34,6 @@ stoker_cc_library(
         "symbol_table.h",
     ],
     hdrs = ["pt2_reader.h"],
-    implementation_deps = ["//artifact:expr_floats"],
     deps = [
         ":operator_effects",
         ":source_location",

@@ -89,7 +89,7 @@ Interval Ranges::bounds(const Expr::Atom& atom) const {
     case Op::kMax:
       return {std::max(a.low, b.low), std::max(a.high, b.high)};
     default:
-      return atom.op > Op::kOr ? in_floats(atom.op, a, b) : Interval{0, 1};
+      return Expr::involves_floats(atom.op) ? in_floats(atom.op, a, b) : Interval{0, 1};
   }
 }
 
