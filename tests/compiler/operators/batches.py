@@ -41,12 +41,20 @@ class Batch:
         self.layout = [[(key, [*map(size, x.shape)]) for key, x in group] for group in groups]
         return [torch.cat([result.reshape(-1) for _, result in group]) for group in groups]
 
+    def full_shape(self, key, shape):
+        """Export does not know a size that depends on data, so that comes from eager."""
+        if None not in shape:
+            return torch.Size(shape)
+        sample = self.samples[key[0]]
+        return sample(*harness.clone(sample.tensors))[key[1]].shape
+
     def separate(self, joined):
         """The results of each sample."""
         results = [{} for _ in self.samples]
         for whole, group in zip(joined, self.layout, strict=True):
-            pieces = whole.split([torch.Size(shape).numel() for _, shape in group])
-            for ((n, k), shape), piece in zip(group, pieces, strict=True):
+            shapes = list(itertools.starmap(self.full_shape, group))
+            pieces = whole.split([shape.numel() for shape in shapes])
+            for ((n, k), _), shape, piece in zip(group, shapes, pieces, strict=True):
                 results[n][k] = piece.reshape(shape)
         return [[result[k] for k in sorted(result)] for result in results]
 
