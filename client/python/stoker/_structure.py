@@ -5,6 +5,7 @@ import collections
 import contextlib
 import importlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,20 +18,33 @@ _LEAF_TYPES = (torch.Tensor, bool, int, float, str, type(None))
 
 
 def _type_names(node: Mapping[str, Any]) -> Iterator[str]:
-    if node["type"] is not None:
+    if node["type"] == "collections.namedtuple":
+        yield node["context"]
+    elif node["type"] is not None:
         yield node["type"]
     for child in node["children_spec"]:
         yield from _type_names(child)
 
 
+def _register(name: str) -> None:
+    module, _, kind = name.rpartition(".")
+    if module == "torch.return_types":
+        pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE[name] = getattr(torch.return_types, kind)
+    elif match := re.fullmatch(r"(\w+)\(([\w,]*)\)", name):
+        # The model's own class may not be installed here, so one with its fields stands in.
+        pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE[name] = collections.namedtuple(match[1], match[2])
+    elif module.startswith("transformers."):
+        # Hugging Face registers an output class when its module is imported. Importing runs code,
+        # so a bundle cannot ask for any other package.
+        importlib.import_module(module)
+
+
 def parse_spec(text: str, model: str) -> pytree.TreeSpec:
     """Reads what `treespec_dumps` wrote."""
     for name in _type_names(json.loads(text)[1]):
-        # Hugging Face registers an output class when its module is imported. Importing runs code,
-        # so a bundle cannot ask for any other package.
-        if name.startswith("transformers.") and name not in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
-            with contextlib.suppress(ImportError):
-                importlib.import_module(name.rpartition(".")[0])
+        if name not in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
+            with contextlib.suppress(ImportError, AttributeError, ValueError):
+                _register(name)
     try:
         return pytree.treespec_loads(text)
     except NotImplementedError as error:

@@ -16,6 +16,7 @@ from torch.export import ExportedProgram
 
 from stoker_capture.errors import CaptureError, error_at, line_in_trace, portable_path, summary
 from stoker_capture.identity import storage_identity, tensor_identity
+from stoker_capture.tuple_names import named_tuples
 
 _FRAME = re.compile(r'(?<=File ")[^"]+(?=", line)')
 
@@ -56,8 +57,11 @@ def _graph(program: ExportedProgram) -> bytes:
         node.meta.pop("from_node", None)  # It holds addresses.
         _make_savable(node)
     try:
-        # Beside the graph it would pickle the weights, and so touch all their memory.
-        with mock.patch.object(serde, "serialize_torch_artifact", return_value=b""):
+        with (
+            named_tuples(program),
+            # Beside the graph it would pickle the weights, and so touch all their memory.
+            mock.patch.object(serde, "serialize_torch_artifact", return_value=b""),
+        ):
             return serde.serialize(program).exported_program
     except Exception as error:
         failed = re.match(r"Failed serializing node (\w+)", str(error))
