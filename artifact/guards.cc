@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "artifact/error.h"
 #include "artifact/expr_text.h"
@@ -187,6 +189,19 @@ class Matcher {
   Selection selection_;
 };
 
+// How many of the scalars that `signature` fixes have another value in the call.
+int wrong_scalars(const Signature& signature, std::span<const GivenInput> given) {
+  int count = 0;
+  for (size_t i = 0; i < std::min(given.size(), signature.inputs.size()); ++i) {
+    const auto* expected = std::get_if<Argument>(&signature.inputs[i].expected);
+    const auto* scalar = std::get_if<Argument>(&given[i]);
+    if (!expected || !scalar) continue;
+    const bool varies = expected->as<Expr>() && !expected->as<Expr>()->as_constant();
+    if (!varies && *expected != *scalar) ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 Selection select_variant(const Bundle& bundle, std::string_view model_name,
@@ -198,13 +213,14 @@ Selection select_variant(const Bundle& bundle, std::string_view model_name,
     selection.variant = index;
     return selection;
   }
-  // The first general variant has the ranges that the user declared.
-  for (const Variant& variant : bundle.variants) {
-    if (variant.specialized) continue;
-    Matcher matcher(bundle, variant.signature);
-    throw GuardError(fmt::format("{}: {}", model_name, matcher.match(inputs)()));
-  }
-  throw InternalError("a bundle has no general variant");
+  // Of the general variants for the call's flags, the first has the ranges that the user declared.
+  const auto closest = std::ranges::min_element(bundle.variants, {}, [&](const Variant& variant) {
+    return std::pair(variant.specialized, wrong_scalars(variant.signature, inputs));
+  });
+  ensure(closest != bundle.variants.end() && !closest->specialized,
+         "a bundle has no general variant");
+  Matcher matcher(bundle, closest->signature);
+  throw GuardError(fmt::format("{}: {}", model_name, matcher.match(inputs)()));
 }
 
 std::string describe(const Expr& expr, const Signature& signature) {

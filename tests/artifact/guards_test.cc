@@ -66,6 +66,16 @@ TEST(GuardsTest, NamesTheInputThatDiffers) {
   for (const auto& [given, message] : cases) EXPECT_THAT(problem(given), HasSubstr(message));
 }
 
+TEST(GuardsTest, BlamesTheSizeAndNotAFlagThatHasAVariant) {
+  Bundle bundle = sample_bundle();
+  Variant flagged = bundle.variants.back();
+  flagged.signature.inputs[3].expected = Argument{0.25};
+  bundle.variants.push_back(flagged);
+  Inputs given = inputs(65, 4);
+  given[3] = Argument{0.25};
+  EXPECT_THAT(problem(given, bundle), HasSubstr("ids has 65 in dimension 0"));
+}
+
 TEST(GuardsTest, RefusesACallOnWhichAGuardHasNoValue) {
   EXPECT_THAT(problem(inputs(2, 6, 0)), HasSubstr("count is 0"));
   Bundle bundle = sample_bundle();
