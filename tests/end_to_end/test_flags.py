@@ -26,6 +26,9 @@ class Orbitals(nn.Module):
     def forward(self, x):
         matrices = self.out(torch.tanh(self.a(x)) + self.b(x))
         return torch.linalg.slogdet(matrices) if self.use_det else matrices
+
+def head():
+    return nn.Sequential(nn.Linear(16, 16), nn.GELU(), nn.Linear(16, 16), nn.LayerNorm(16))
 """
 BUILD = """\
 load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")
@@ -39,6 +42,14 @@ stoker_model(
     flags = {"use_det": ["False", "True"]},
     archs = ["sm_90"],
     weights = "orbitals.safetensors",
+)
+
+stoker_model(
+    name = "head",
+    srcs = ["orbitals.py"],
+    factory = "orbitals:head",
+    inputs = {"input": "f32[batch, 16]"},
+    dims = {"batch": "1..64"},
 )
 
 stoker_model_test(name = "test", model = ":orbitals", shapes = ["batch=1", "batch=5"])
@@ -95,16 +106,17 @@ def test_tanh_and_add_are_one_kernel_that_the_variants_share(files, stoker_json)
 
 
 def test_stoker_compile_takes_the_builds_kernels_from_the_server(
-    module, server_url, tmp_path, monkeypatch, caplog
+    built, server_url, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("STOKER_CACHE_URL", server_url)
     caplog.set_level(logging.INFO, "stoker")
-    x = X.clone()
+    # Not the model with the flag: a bundle folds its first two layers into one.
+    head = runpy.run_path(built.path / "orbitals/orbitals.py")["head"]()
+    x = torch.ones(3, 16)
     torch._dynamo.mark_dynamic(x, 0, min=2, max=64)
-    stoker.compile(module, "sim")(x)
-    assert ", 0 compiled, " in caplog.text
-    assert " 0 from cache" not in caplog.text
+    stoker.compile(head, "sim")(x)
+    assert "2 kernels, 0 compiled, 2 from cache" in caplog.text
 
 
 def test_the_bundle_runs_without_nvrtc(files, module, tmp_path):

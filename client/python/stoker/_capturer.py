@@ -2,19 +2,21 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import logging
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 from unittest import mock
 
 import torch._dynamo
-from torch import fx
+from torch import fx, nn
 from torch._C._dynamo.eval_frame import reset_code
 from torch._dynamo import config, convert_frame
 from torch._dynamo.exc import BackendCompilerFailed
@@ -75,14 +77,15 @@ class Capturer:
             return target(*args, **kwargs)
 
         # Dynamo keeps graphs with a code object, and which sizes have varied with its file's name.
-        call.__code__ = call.__code__.replace(co_filename=f"<stoker {next(_serial_numbers)}>")
+        code = call.__code__.replace(co_filename=f"<stoker {next(_serial_numbers)}>")
+        entry = FunctionType(code, _globals_of(target), closure=call.__closure__)
         context: Any = torch._dynamo.optimize(
             _backend(self.device), guard_fail_fn=_note_failure, guard_export_fn=_note_guards
         )
         if convert := getattr(context, "callback", None):  # None if the user has disabled Dynamo.
             context.callback = functools.partial(self._convert, convert)
             context.callback._torchdynamo_orig_backend = convert
-        optimized = context(call)
+        optimized = context(entry)
 
         @functools.wraps(target, updated=())
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -92,7 +95,7 @@ class Capturer:
             return optimized(*args, **kwargs)
 
         # Otherwise Dynamo keeps the graphs, and their memory on the device, for ever.
-        weakref.finalize(run, reset_code, call.__code__).atexit = False  # type: ignore[misc]
+        weakref.finalize(run, reset_code, code).atexit = False  # type: ignore[misc]
         return run
 
     def _convert(self, convert: Callable[..., Any], frame: Any, *args: Any) -> Any:
@@ -133,6 +136,14 @@ class Capturer:
         self._captures += not _thread.has_captured
         _thread.has_captured = True
         return compiled
+
+
+def _globals_of(target: Any) -> dict[str, Any]:
+    """Dynamo imports all but the first frame's, and a model's file may not be importable."""
+    function = inspect.unwrap(target.forward if isinstance(target, nn.Module) else target)
+    if hasattr(function, "__globals__") and function.__module__ not in sys.modules:
+        return function.__globals__
+    return globals()
 
 
 @functools.cache

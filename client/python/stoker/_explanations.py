@@ -87,7 +87,10 @@ def tracing_failure(error: BaseException) -> str:
             error = cause
         advice = "Check that the eager model takes these inputs."
         return str(error_at(line, f"This fails with {summary(error)}", advice))
-    return str(error_at(line, f"PyTorch cannot trace this: {summary(error)}", LEAVE_TO_PYTORCH))
+    advice = LEAVE_TO_PYTORCH
+    if "ModuleNotFoundError" in str(error):
+        advice = "Dynamo imports the model's files by name: put each one's module in sys.modules."
+    return str(error_at(line, f"PyTorch cannot trace this: {summary(error)}", advice))
 
 
 def _line_in(stack: Sequence[traceback.FrameSummary]) -> SourceLine | None:

@@ -99,6 +99,15 @@ def test_matches_eager(name, native_calls):
     assert native_calls.count("call") >= 2
 
 
+def test_a_model_from_a_file_that_cannot_be_imported(front_end):
+    scope = {"__name__": "absent", "torch": torch, "SCALE": 2}
+    exec("class M(torch.nn.Module):\n  def forward(self, x): return x * SCALE", scope)
+    fast = front_end(scope["M"]())
+    assert fast(torch.ones(1)) == 2
+    scope["SCALE"] = 3
+    assert fast(torch.ones(1)) == 3
+
+
 def test_grad_mode_that_a_graph_leaves_off_stays_off(front_end):
     def function(x):
         torch.set_grad_enabled(False)

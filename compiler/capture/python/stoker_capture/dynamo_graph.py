@@ -29,7 +29,7 @@ LEAVE_TO_PYTORCH = (
     "To leave it to PyTorch, move it into a function that has @torch.compiler.disable."
 )
 
-_KEPT_METADATA = ("val", "stack_trace", "unbacked_bindings")
+_KEPT_METADATA = ("val", "unbacked_bindings")
 _AUTOCAST = (torch.amp._enter_autocast, torch.amp._exit_autocast)
 # No input requires a gradient here, so these change nothing.
 _AUTOGRAD_MODES = (
@@ -84,7 +84,10 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
         layouts = [_layout(x) for x in inputs]
         module = make_fx(lambda *args: _Replay(graph).run(*args), pre_dispatch=composite)(*inputs)
     for node in reversed(_nodes(module)):
+        line = line_of(node)
         node.meta = {key: node.meta[key] for key in _KEPT_METADATA if key in node.meta}
+        if line:  # Alone, so that the compiler never names a frame of Stoker's own.
+            node.stack_trace = f'File "{line.file}", line {line.number}'
         if node.target in _AUTOGRAD_MODES:
             node.graph.erase_node(node)
         elif node.op == "get_attr" and is_fake(getattr(node.graph.owning_module, str(node.target))):
