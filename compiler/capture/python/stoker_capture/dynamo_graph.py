@@ -95,7 +95,7 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
             raise error_at(line, "This uses a tensor that no operator made.", LEAVE_TO_PYTORCH)
     written = _written_inputs(module.graph)
     for position, layout in enumerate(layouts):
-        if _layout(inputs[position]) != layout:
+        if not _has_layout(inputs[position], layout):
             raise error_at(
                 line_of(written[position]) if position in written else None,
                 "This changes an input's memory, shape or strides in place.",
@@ -165,11 +165,14 @@ def _keep_settings(graph: fx.GraphModule) -> Iterator[None]:
         )
 
 
-def _layout(x: object) -> str | None:
-    """As text, because comparing sizes would add guards."""
+def _layout(x: object) -> tuple[object, ...]:
     if not isinstance(x, torch.Tensor):
-        return None
-    return f"{storage_identity(x)} {x.dtype} {x.shape} {x.stride()} {x.storage_offset()}"
+        return ()
+    return storage_identity(x), x.dtype, x.shape, x.stride(), x.storage_offset()
+
+
+def _has_layout(x: object, layout: tuple[object, ...]) -> bool:
+    return str(_layout(x)) == str(layout)  # Comparing the sizes themselves would add guards.
 
 
 class _Replay(fx.Interpreter):
@@ -195,7 +198,11 @@ class _Replay(fx.Interpreter):
             return None
         if target is torch._C._autograd._get_data_attr:  # type: ignore[attr-defined]
             return args[0].detach()  # The tracer would not see `x.data`.
-        if target is torch.Tensor.set_ and len(args) == 2 and _layout(args[0]) == _layout(args[1]):
+        if (
+            target is torch.Tensor.set_
+            and len(args) == 2
+            and _has_layout(args[0], _layout(args[1]))
+        ):
             return args[0]  # The second half of `x.data += y`.
         if target in _AUTOCAST:
             with torch._C.DisableTorchFunction():  # The tracer would record it, and not run it.
