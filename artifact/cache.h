@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <span>
 #include <string>
@@ -14,15 +15,32 @@ namespace stoker::artifact {
 using CacheEntry = std::vector<std::string>;
 using CacheEntries = std::map<Digest, CacheEntry>;
 
-// All that the compiler knows about caching. Calls take batches, so that their cost in round trips
-// does not grow with the model.
+using CompileTimes = std::map<Digest, std::chrono::milliseconds>;
+
+struct Claim {
+  CacheEntries found;           // Another build has made these meanwhile.
+  std::vector<Digest> granted;  // These are the caller's to make.
+};
+
+// All that the compiler knows about caching. Calls take batches, so that the round trips of a hit
+// do not grow with the model.
 class Cache {
  public:
   virtual ~Cache() = default;
 
   // The entries that are present and whole, with every digest checked. Anything less is a miss.
   virtual CacheEntries get(std::span<const Digest> keys) = 0;
-  virtual void put(const CacheEntries& entries) = 0;
+
+  // Shares out the work of making entries among the builds that miss them. `keys` are all that the
+  // caller still lacks, starting with those that it is making, and it can take on about `count`. A
+  // key that is neither found nor granted is another build's, for now. Call it again within a
+  // second, to keep what was granted. Every key is found or granted in bounded time.
+  //
+  // This only saves work: two builds may be granted the same key.
+  virtual Claim claim(std::span<const Digest> keys, size_t count) = 0;
+
+  // `times` says how long some of the entries took to make.
+  virtual void put(const CacheEntries& entries, const CompileTimes& times = {}) = 0;
 };
 
 }  // namespace stoker::artifact

@@ -12,6 +12,7 @@
 #include "artifact/error.h"
 #include "artifact/file.h"
 #include "cli/json_report.h"
+#include "cli/kernel_uses.h"
 #include "cli/plan_summary.h"
 #include "client/cache/open_cache.h"
 #include "compiler/compile.h"
@@ -71,6 +72,25 @@ compiler::CompileOptions options_from(const CompileArguments& arguments) {
   return options;
 }
 
+artifact::ModelNote note_of(const compiler::Compilation& result, const fs::path& output) {
+  constexpr size_t kMaxLines = 40;
+  constexpr size_t kMaxLineBytes = 500;
+  const artifact::Bundle& bundle = result.bundle;
+  artifact::ModelNote note{.key = result.model_keys.back(),
+                           .name = bundle.target.empty() ? output.stem().string() : bundle.target,
+                           .kernels = bundle.kernels.size(),
+                           .guards = describe_guards(general_variant(bundle).signature)};
+  for (const artifact::Architecture& architecture : bundle.architectures) {
+    note.architectures.push_back(architecture.name());
+  }
+  if (const size_t count = note.guards.size(); count > kMaxLines) {
+    note.guards.resize(kMaxLines);
+    note.guards.push_back(fmt::format("and {} more", count - kMaxLines));
+  }
+  for (std::string& line : note.guards) line.resize(std::min(line.size(), kMaxLineBytes));
+  return note;
+}
+
 }  // namespace
 
 void compile(const CompileArguments& arguments) {
@@ -84,6 +104,7 @@ void compile(const CompileArguments& arguments) {
 
   const compiler::Compilation result = compiler::compile(read_models(arguments), options, *cache);
   artifact::write_file(arguments.output, encode_bundle(result.bundle));
+  cache->describe([&] { return note_of(result, arguments.output); });
 
   fmt::print(stderr, "{} for {}: {}, {} compiled, {} from cache\n",
              arguments.output.filename().string(), to_string(options.architectures),

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/cache_commands.h"
 #include "cli/compile.h"
 #include "cli/exit_status.h"
 #include "cli/hand_over.h"
@@ -66,18 +67,70 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
 
 void add_serve(CLI::App& app, ServeArguments& arguments) {
   CLI::App& command = *app.add_subcommand("serve", "Run a cache server");
-  command.add_option("--dir", arguments.directory, "Where it keeps its data")
-      ->type_name("DIR")
-      ->required();
-  command.add_option("--listen", arguments.listen, "Port 0 takes a free one")
-      ->type_name("HOST:PORT")
-      ->capture_default_str();
-  command.add_flag("--allow-anonymous", arguments.allow_anonymous,
-                   "Listen beyond loopback, although whoever reaches it may write kernels");
-  command.add_option("--threads", arguments.threads, "Threads for network I/O")
-      ->check(CLI::Range(1, 1024));
+  command
+      .add_option("--config", arguments.settings_file, "Lines of NAME = VALUE, for the flags below")
+      ->type_name("FILE");
+  for (const ServeOption& option : serve_options()) {
+    const std::string flag = std::string("--") + option.name;
+    const auto set = [&](const std::string& value) { arguments.flags[option.name] = value; };
+    if (option.kind.empty()) {
+      command.add_flag_callback(flag, [set] { set("true"); }, option.help);
+    } else {
+      command.add_option_function<std::string>(flag, set, option.help)
+          ->type_name(std::string(option.kind));
+    }
+  }
   command.footer("Example:\n  stoker serve --dir /var/lib/stoker --listen 127.0.0.1:7878");
   command.callback([&] { serve(arguments); });
+}
+
+void add_cache_commands(CLI::App& app, CacheArguments& arguments) {
+  const auto add = [&](const char* name, const char* summary, const char* cache_help,
+                       void (*run)(const CacheArguments&),
+                       const std::string& example) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, summary);
+    command.add_option("--cache", arguments.url, cache_help)->type_name("URL");
+    command.footer("Example:\n  " + example);
+    return *command.callback([&arguments, run] { run(arguments); });
+  };
+  const char* const server = "The server, in place of $STOKER_CACHE_URL";
+  add("stats", "Show what the local store and the server hold", server, show_statistics,
+      "stoker stats --cache http://127.0.0.1:7878")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+
+  CLI::App& gc =
+      add("gc", "Free space in the local store, or on a server",
+          "A server, in place of the local store", collect_garbage, "stoker gc --max-size 1G");
+  gc.add_option("--max-size", arguments.max_size, "How much to keep [default: its limit]")
+      ->type_name("SIZE");
+  gc.add_flag("--json", arguments.json, "Print one JSON object");
+
+  CLI::App& pins = add("pin", "Keep entries on a server from eviction", server, pin,
+                       "stoker pin production $(jq -r '.model_keys[]' report.json)");
+  pins.add_option("name", arguments.name, "Replaces any pin of this name")->required();
+  pins.add_option("keys", arguments.keys, "The model_keys of `stoker compile --json`");
+  pins.add_flag("--remove", arguments.remove, "Remove the pin");
+
+  add("purge", "Remove entries, and their code, from a server", server, purge,
+      "stoker purge KEY --cache http://127.0.0.1:7878")
+      .add_option("keys", arguments.keys, "As a warning or the server's log names them")
+      ->required();
+}
+
+void add_token_command(CLI::App& app, TokenArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("token", "Print a new token, and add it to a server's file");
+  command.add_option("name", arguments.name, "Whose it is, for the logs")->required();
+  command.add_option("--tokens", arguments.file, "The file, which holds only hashes")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--role", arguments.roles, "One or more, with commas")
+      ->type_name("read,write,bazel,admin")
+      ->required();
+  command.add_option("--namespace", arguments.namespaces, "One or more, or * for all")
+      ->capture_default_str();
+  command.footer("Example:\n  stoker token ci --tokens tokens.txt --role write,bazel > ci.token");
+  command.callback([&] { add_token(arguments); });
 }
 
 ExitStatus dispatch(int argc, char** argv) {
@@ -87,9 +140,13 @@ ExitStatus dispatch(int argc, char** argv) {
   CompileArguments compile_arguments;
   InspectArguments inspect_arguments;
   ServeArguments serve_arguments;
+  CacheArguments cache_arguments;
+  TokenArguments token_arguments;
   add_compile(app, compile_arguments);
   add_inspect(app, inspect_arguments);
   add_serve(app, serve_arguments);
+  add_cache_commands(app, cache_arguments);
+  add_token_command(app, token_arguments);
   for (const auto& [name, summary] : {std::pair("run", "Run a model once, from files to a file"),
                                       std::pair("verify", "Compare a model with eager PyTorch"),
                                       std::pair("bench", "Time a model beside eager PyTorch")}) {

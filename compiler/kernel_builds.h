@@ -21,8 +21,9 @@ class KernelBuilds {
   void want(const std::string& source, artifact::Architecture architecture);
   void provide(const std::string& source, artifact::Architecture architecture, KernelImages images);
 
-  // Looks up all that is wanted and missing in one call, and compiles the rest on `jobs` threads.
-  // Returns the entries that the cache lacks.
+  // Looks up all that is wanted and missing in one call, and shares out the rest with other
+  // builds, compiling on `jobs` threads. Returns the entries that it compiled, which the cache has
+  // been given.
   artifact::CacheEntries complete(artifact::Cache& cache, int jobs,
                                   const CompileProgress& progress);
 
@@ -33,9 +34,10 @@ class KernelBuilds {
 
  private:
   using Builds = std::map<std::pair<std::string, artifact::Architecture>, KernelImages>;
+  using Missing = std::map<artifact::Digest, Builds::value_type*>;
 
-  void compile(const std::vector<Builds::value_type*>& builds, int jobs,
-               const CompileProgress& progress);
+  artifact::CacheEntries share_out(const Missing& missing, artifact::Cache& cache, size_t jobs,
+                                   const CompileProgress& progress);
 
   Nvrtc& nvrtc_;
   Builds builds_;

@@ -46,6 +46,13 @@ activate_tools() {
   export PYTHONNOUSERSITE=1
 }
 
+# Prints the prefix of Valkey, SeaweedFS, nginx and wrk, which are installed when first asked for.
+servers_prefix() {
+  local prefix=$state/servers-$(content_key "$root/environment-servers.yml")
+  create_once "$prefix" create_environment "$root/environment-servers.yml" "$prefix"
+  echo "$prefix"
+}
+
 # Runs Bazel on Stoker itself, from whichever directory.
 stoker_bazel() { (cd "$root" && ./dev bazel "$@"); }
 

@@ -1,7 +1,9 @@
 load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 package(default_visibility = [
+    "//benchmarks:__subpackages__",
     "//cache_server:__subpackages__",
+    "//cli:__subpackages__",
     "//client:__subpackages__",
     "//tests:__subpackages__",
 ])
@@ -11,12 +13,15 @@ stoker_cc_library(
     srcs = [
         "batch.cc",
         "entry.cc",
+        "model_note.cc",
         "wire.cc",
         "wire.h",
     ],
     hdrs = [
         "batch.h",
         "entry.h",
+        "model_note.h",
+        "namespace_name.h",
     ],
     linkopts = ["-pthread"],
     deps = [
@@ -46,11 +51,40 @@ stoker_cc_library(
 
 stoker_cc_library(
     name = "local_store",
-    srcs = ["local_store.cc"],
-    hdrs = ["local_store.h"],
+    srcs = [
+        "local_eviction.cc",
+        "local_store.cc",
+    ],
+    hdrs = [
+        "local_eviction.h",
+        "local_store.h",
+    ],
     deps = [
         ":batch",
         ":store_directory",
         "//artifact:cache",
+    ],
+)
+
+stoker_cc_library(
+    name = "settings_text",
+    srcs = ["settings_text.cc"],
+    hdrs = ["settings_text.h"],
+    deps = [
+        ":store_directory",
+        "//artifact:error",
+        "@stoker_deps//:fmt",
+    ],
+)
+
+stoker_cc_library(
+    name = "signing",
+    srcs = ["signing.cc"],
+    hdrs = ["signing.h"],
+    deps = [
+        ":batch",
+        ":settings_text",
+        "//artifact:error",
+        "@stoker_deps//:crypto",
     ],
 )

@@ -15,10 +15,11 @@ namespace {
 
 constexpr WireFormat kBatchFormat{.name = "batch", .magic = "STKB", .version = 1};
 constexpr WireFormat kKeysFormat{.name = "key list", .magic = "STKK", .version = 1};
+constexpr WireFormat kLeasesFormat{.name = "lease answer", .magic = "STKL", .version = 1};
 
 // What `encode_batch` writes besides the frames themselves.
-constexpr uint64_t kBatchOverhead = 28;
-constexpr uint64_t kEntryOverhead = 92;
+constexpr uint64_t kBatchOverhead = 36;
+constexpr uint64_t kEntryOverhead = 100;
 constexpr uint64_t kBlobOverhead = sizeof(Digest) + sizeof(uint64_t);
 
 constexpr uint64_t kBytesPerThread = 128 << 10;
@@ -60,6 +61,19 @@ OpenedBlobs open_blobs(const Batch& batch) {
     slot->second = open_blob(slot->first, batch.frames.at(slot->first.digest));
   });
   return opened;
+}
+
+Signatures read_signatures(WireReader& in) {
+  Signatures signatures;
+  uint64_t left = in.integer();
+  if (left > kMaxSignatures) in.fail("has too many signatures for one entry");
+  for (; left > 0; --left) {
+    const PublicKey signer = in.digest();
+    const std::string_view signature = in.sized_bytes();
+    if (signature.size() != kSignatureBytes) in.fail("has a signature of the wrong length");
+    signatures.emplace(signer, signature);
+  }
+  return signatures;
 }
 
 }  // namespace
@@ -139,7 +153,11 @@ Batch subset(Batch batch, std::span<const Digest> keys) {
   Batch part;
   for (const Digest& key : keys) part.entries.insert(batch.entries.extract(key));
   for (const auto& [key, entry] : part.entries) {
-    for (const BlobRef& blob : entry) part.frames.insert(batch.frames.extract(blob.digest));
+    part.signatures.insert(batch.signatures.extract(key));
+    for (const BlobRef& blob : entry) {
+      part.frames.insert(batch.frames.extract(blob.digest));
+      part.compile_ms.insert(batch.compile_ms.extract(blob.digest));
+    }
   }
   return part;
 }
@@ -147,11 +165,25 @@ Batch subset(Batch batch, std::span<const Digest> keys) {
 std::string encode_batch(const Batch& batch) {
   WireWriter out(kBatchFormat);
   out.integer(batch.entries.size());
-  for (const auto& [key, entry] : batch.entries) out.sized_bytes(encode_entry(key, entry));
+  for (const auto& [key, entry] : batch.entries) {
+    out.sized_bytes(encode_entry(key, entry));
+    const auto found = batch.signatures.find(key);
+    const Signatures signatures = found == batch.signatures.end() ? Signatures() : found->second;
+    out.integer(signatures.size());
+    for (const auto& [signer, signature] : signatures) {
+      out.digest(signer);
+      out.sized_bytes(signature);
+    }
+  }
   out.integer(batch.frames.size());
   for (const auto& [digest, frame] : batch.frames) {
     out.digest(digest);
     out.sized_bytes(frame);
+  }
+  out.integer(batch.compile_ms.size());
+  for (const auto& [digest, milliseconds] : batch.compile_ms) {
+    out.digest(digest);
+    out.integer(milliseconds);
   }
   return std::move(out).finish();
 }
@@ -160,11 +192,19 @@ Batch decode_batch(std::string_view bytes) {
   WireReader in(kBatchFormat, bytes);
   Batch batch;
   for (uint64_t left = in.integer(); left > 0; --left) {
-    if (!batch.entries.insert(decode_entry(in.sized_bytes())).second) in.fail("lists a key twice");
+    const auto [entry, is_new] = batch.entries.insert(decode_entry(in.sized_bytes()));
+    if (!is_new) in.fail("lists a key twice");
+    if (Signatures signatures = read_signatures(in); !signatures.empty()) {
+      batch.signatures.emplace(entry->first, std::move(signatures));
+    }
   }
   for (uint64_t left = in.integer(); left > 0; --left) {
     const Digest digest = in.digest();
     if (!batch.frames.emplace(digest, in.sized_bytes()).second) in.fail("lists a blob twice");
+  }
+  for (uint64_t left = in.integer(); left > 0; --left) {
+    const Digest digest = in.digest();
+    batch.compile_ms[digest] = in.integer();
   }
   in.expect_end();
   return batch;
@@ -183,6 +223,21 @@ std::vector<Digest> decode_keys(std::string_view bytes) {
   for (uint64_t left = in.integer(); left > 0; --left) keys.push_back(in.digest());
   in.expect_end();
   return keys;
+}
+
+std::string encode_lease_answer(const LeaseAnswer& answer) {
+  WireWriter out(kLeasesFormat);
+  out.sized_bytes(encode_keys(answer.granted));
+  out.sized_bytes(encode_batch(answer.found));
+  return std::move(out).finish();
+}
+
+LeaseAnswer decode_lease_answer(std::string_view bytes) {
+  WireReader in(kLeasesFormat, bytes);
+  LeaseAnswer answer{.granted = decode_keys(in.sized_bytes()),
+                     .found = decode_batch(in.sized_bytes())};
+  in.expect_end();
+  return answer;
 }
 
 }  // namespace stoker::artifact

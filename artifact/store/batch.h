@@ -23,6 +23,9 @@ inline constexpr uint64_t kMaxBatchBytes = uint64_t{256} << 20;
 struct Batch {
   Entries entries;
   std::map<Digest, std::string> frames;
+  std::map<Digest, Signatures> signatures;  // by key
+  // How long a blob took to compile, by digest, where that is known. Only for statistics.
+  std::map<Digest, uint64_t> compile_ms;
 
   bool operator==(const Batch&) const = default;
 };
@@ -48,10 +51,18 @@ std::vector<Digest> keys_of(const std::map<Digest, Value>& map) {
   return keys;
 }
 
+// The answer to a request for leases.
+struct LeaseAnswer {
+  std::vector<Digest> granted;
+  Batch found;
+};
+
 // The bodies of the server's API. Decoding throws `Error`.
 std::string encode_batch(const Batch& batch);
 Batch decode_batch(std::string_view bytes);
 std::string encode_keys(std::span<const Digest> keys);
 std::vector<Digest> decode_keys(std::string_view bytes);
+std::string encode_lease_answer(const LeaseAnswer& answer);
+LeaseAnswer decode_lease_answer(std::string_view bytes);
 
 }  // namespace stoker::artifact

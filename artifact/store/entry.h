@@ -28,6 +28,12 @@ struct BlobRef {
 using Entry = std::vector<BlobRef>;
 using Entries = std::map<Digest, Entry>;
 
+// Ed25519. A public key is 32 bytes, like a digest.
+using PublicKey = Digest;
+using Signatures = std::map<PublicKey, std::string>;
+inline constexpr size_t kSignatureBytes = 64;
+inline constexpr size_t kMaxSignatures = 8;  // for one entry
+
 // A record holds its own key and checksum, so one that is damaged or misfiled never decodes.
 // Both throw `Error` for an entry over the limits.
 std::string encode_entry(const Digest& key, const Entry& entry);

@@ -24,6 +24,8 @@ class StoreDirectory {
 
   // Throws `Error` if the directory holds another kind or version of store. Writes nothing.
   void check_format() const;
+  // Checks, and says whether the directory is a store yet.
+  bool has_format_file() const;
   // Checks, then creates the directory and its FORMAT file if they are absent or damaged.
   void claim() const;
   // Makes what `claim` created survive a power cut.
@@ -38,8 +40,6 @@ class StoreDirectory {
   void remove_leftovers(std::chrono::seconds older_than) const;
 
  private:
-  bool has_format_file() const;
-
   std::filesystem::path root_;
   StoreFormat format_;
 };

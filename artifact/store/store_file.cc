@@ -21,13 +21,6 @@ namespace fs = std::filesystem;
 // No frame of a permitted blob comes near this.
 constexpr uint64_t kMaxFileBytes = 2 * kMaxBlobBytes;
 
-// Process IDs will not do: containers that share a store repeat them.
-std::string random_name() {
-  std::array<char, 12> bytes{};
-  if (getentropy(bytes.data(), bytes.size()) != 0) throw_file_error("name", "a temporary file");
-  return to_hex({bytes.data(), bytes.size()});
-}
-
 void make_directories(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
@@ -35,8 +28,8 @@ void make_directories(const fs::path& path) {
 }
 
 // Returns 0, or the reason for failing.
-int write_new_file(const fs::path& path, std::string_view contents) {
-  const FileDescriptor file(path, O_WRONLY | O_CREAT | O_EXCL);
+int write_to(const fs::path& path, int flags, std::string_view contents) {
+  const FileDescriptor file(path, O_WRONLY | flags);
   if (!file) return errno;
   while (!contents.empty()) {
     const ssize_t written = write(file.get(), contents.data(), contents.size());
@@ -88,12 +81,19 @@ void sync_path(const fs::path& path) {
   if (!file || fsync(file.get()) != 0) throw_file_error("sync", path);
 }
 
+// Process IDs will not do: containers that share a store repeat them.
+std::string random_name() {
+  std::array<char, 12> bytes{};
+  if (getentropy(bytes.data(), bytes.size()) != 0) throw_file_error("name", "a temporary file");
+  return to_hex({bytes.data(), bytes.size()});
+}
+
 StagedFile::StagedFile(const fs::path& directory, std::string_view contents)
     : path_(directory / (random_name() += kExtension)) {
-  int code = write_new_file(path_, contents);
+  int code = write_to(path_, O_CREAT | O_EXCL, contents);
   if (code == ENOENT) {
     make_directories(directory);
-    code = write_new_file(path_, contents);
+    code = write_to(path_, O_CREAT | O_EXCL, contents);
   }
   if (code != 0) {
     unlink(path_.c_str());
@@ -105,6 +105,10 @@ StagedFile::StagedFile(StagedFile&& other) noexcept : path_(std::exchange(other.
 
 StagedFile::~StagedFile() {
   if (!path_.empty()) unlink(path_.c_str());
+}
+
+void StagedFile::append(std::string_view contents) const {
+  if (const int code = write_to(path_, O_APPEND, contents)) throw_file_error("write", path_, code);
 }
 
 void StagedFile::start_sync() const {

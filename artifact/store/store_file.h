@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -43,6 +44,12 @@ std::optional<std::string> read_stored_file(const std::filesystem::path& path);
 // Waits until a file's bytes, or a directory's names, are on the disk.
 void sync_path(const std::filesystem::path& path);
 
+// What a file of this size takes up, in blocks of the usual size.
+inline uint64_t space_on_disk(uint64_t size) { return (size + 4095) / 4096 * 4096; }
+
+// 24 hexadecimal digits that no other process will choose.
+std::string random_name();
+
 // A file written in full under a temporary name, and removed unless it is published.
 class StagedFile {
  public:
@@ -52,6 +59,9 @@ class StagedFile {
   StagedFile(StagedFile&& other) noexcept;
   StagedFile& operator=(StagedFile&&) = delete;
   ~StagedFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  void append(std::string_view contents) const;
 
   // Starting every file of an upload before waiting for any lets the disk take them together.
   void start_sync() const;

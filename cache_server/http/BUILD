@@ -7,9 +7,23 @@ package(default_visibility = [
 ])
 
 stoker_cc_library(
-    name = "router",
-    srcs = ["router.cc"],
-    hdrs = ["router.h"],
+    name = "message",
+    srcs = ["message.cc"],
+    hdrs = ["message.h"],
+    deps = [
+        "//artifact:error",
+        "//cache_server:content",
+    ],
+)
+
+stoker_cc_library(
+    name = "request_parser",
+    srcs = ["request_parser.cc"],
+    hdrs = ["request_parser.h"],
+    deps = [
+        ":message",
+        "@stoker_deps//:boost",
+    ],
 )
 
 stoker_cc_library(
@@ -21,12 +35,18 @@ stoker_cc_library(
 
 stoker_cc_library(
     name = "server",
-    srcs = ["server.cc"],
+    srcs = [
+        "connection.h",
+        "server.cc",
+        "stream.h",
+    ],
     hdrs = ["server.h"],
     deps = [
         ":address",
-        ":router",
+        ":message",
+        ":request_parser",
         "//artifact:error",
         "@stoker_deps//:boost",
+        "@stoker_deps//:tls",
     ],
 )

@@ -1,6 +1,7 @@
 load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 package(default_visibility = [
+    "//benchmarks:__subpackages__",
     "//cache_server:__subpackages__",
     "//cli/serve:__pkg__",
     "//tests:__subpackages__",
@@ -8,29 +9,62 @@ package(default_visibility = [
 
 stoker_cc_library(
     name = "storage",
-    hdrs = ["storage.h"],
+    srcs = [
+        "eviction.cc",
+        "hot_cache.cc",
+        "item.cc",
+        "records.cc",
+        "storage.cc",
+    ],
+    hdrs = [
+        "eviction.h",
+        "hot_cache.h",
+        "index.h",
+        "item.h",
+        "object_store.h",
+        "records.h",
+        "storage.h",
+    ],
     deps = [
         "//artifact:digest",
-        "//artifact/store:batch",
+        "//artifact:error",
+        "//artifact/store:settings_text",
+        "//artifact/store:store_directory",
+        "//cache_server:content",
     ],
 )
 
 stoker_cc_library(
-    name = "disk_storage",
-    srcs = [
-        "disk_storage.cc",
-        "sqlite_index.cc",
+    name = "backends",
+    srcs = glob(
+        [
+            "file_objects.*",
+            "redis_*",
+            "s3_*",
+            "sqlite*",
+        ],
+        exclude = [
+            "redis_address.h",
+            "s3_account.h",
+        ],
+    ) + [
+        "backends.cc",
+        "breaker.h",
+        "pool.h",
     ],
     hdrs = [
-        "disk_storage.h",
-        "sqlite_index.h",
+        "backends.h",
+        "redis_address.h",
+        "s3_account.h",
     ],
     deps = [
         ":storage",
-        "//artifact:digest",
         "//artifact:error",
-        "//artifact/store:batch",
+        "//artifact/store:settings_text",
         "//artifact/store:store_directory",
+        "@stoker_deps//:curl",
+        "@stoker_deps//:hiredis",
         "@stoker_deps//:sqlite",
+        "@stoker_deps//:tls",
     ],
 )

@@ -1,140 +1,285 @@
 #include "cache_server/storage/sqlite_index.h"
 
-#include <sqlite3.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
-#include <string>
-#include <string_view>
-#include <utility>
+#include <mutex>
+#include <unordered_map>
 
 #include "artifact/error.h"
-#include "artifact/store/store_file.h"
+#include "cache_server/storage/pool.h"
+#include "cache_server/storage/sqlite.h"
 
 namespace stoker::cache_server {
 namespace {
 
-using artifact::Digest;
-using artifact::Entries;
+using Clock = std::chrono::steady_clock;
+using sqlite::Connection;
+using sqlite::Rows;
 
-constexpr int kBusyTimeoutMs = 5000;
-
-// In WAL mode only synchronous=FULL syncs each commit.
+// In WAL mode only synchronous=FULL syncs each commit. `data` comes last in its row, so that
+// reading the other columns skips it.
 constexpr const char* kSetUp = R"(
   PRAGMA journal_mode = WAL;
   PRAGMA synchronous = FULL;
-  CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY NOT NULL, record BLOB NOT NULL);
+  PRAGMA journal_size_limit = 16777216;
+  BEGIN;
+  CREATE TABLE IF NOT EXISTS items (
+    name BLOB PRIMARY KEY NOT NULL, used INTEGER, space INTEGER, version BLOB, size INTEGER,
+    compile_ms INTEGER, is_object INTEGER, data BLOB);
+  CREATE INDEX IF NOT EXISTS items_by_use ON items (used);
+  CREATE TABLE IF NOT EXISTS records (
+    table_name BLOB, name BLOB, value BLOB, PRIMARY KEY (table_name, name));
+  CREATE TABLE IF NOT EXISTS counters (name BLOB PRIMARY KEY NOT NULL, value INTEGER);
+  COMMIT;
 )";
 
-[[noreturn]] void fail(sqlite3* database) {
-  const int code = sqlite3_errcode(database);
-  const std::string message = "the index " + std::string(sqlite3_db_filename(database, "main")) +
-                              " failed: " + sqlite3_errmsg(database);
-  // SQLite calls a spent quota an I/O error.
-  if (code == SQLITE_FULL ||
-      (code == SQLITE_IOERR && artifact::means_no_space(sqlite3_system_errno(database)))) {
-    throw artifact::DiskFullError(message);
+void add(Connection& database, const Counters& amounts) {
+  for (const auto& [name, amount] : amounts) {
+    database.run(
+        "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
+        {name, amount});
   }
-  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
-    throw Error(message + ". Stop the server and remove index.sqlite*; builds will fill it again.");
-  }
-  throw Error(message);
 }
 
-void execute(sqlite3* database, const char* sql) {
-  if (sqlite3_exec(database, sql, nullptr, nullptr, nullptr) != SQLITE_OK) fail(database);
+void tally(Counters& usage, const std::string& item, int64_t count, int64_t bytes) {
+  const std::string group = item.substr(0, item.rfind('/'));
+  usage[group + "/count"] += count;
+  usage[group + "/bytes"] += bytes;
 }
 
-class Statement {
+bool remove(Connection& database, const LastUse& use, Counters& usage) {
+  Rows removed = database.query("DELETE FROM items WHERE name = ? AND used <= ? RETURNING space",
+                                {use.name, use.moment});
+  if (!removed.next()) return false;
+  tally(usage, use.name, -1, -removed.integer(0));
+  return true;
+}
+
+void insert(Connection& database, const std::string& name, const Item& item, Moment moment,
+            Counters& usage) {
+  const auto space = static_cast<int64_t>(item.space());
+  remove(database, {name, INT64_MAX}, usage);
+  database.run("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+               {name, moment, space, item.version, static_cast<int64_t>(item.size),
+                static_cast<int64_t>(item.compile_ms), int64_t{item.is_object}, item.data});
+  tally(usage, name, 1, space);
+}
+
+void mark_used(Connection& database, const std::string& name, Moment moment) {
+  database.run("UPDATE items SET used = ?2 WHERE name = ?1 AND used < ?2", {name, moment});
+}
+
+std::string first_value(Rows rows) { return rows.next() ? std::string(rows.bytes(0)) : ""; }
+
+std::string record_in(Connection& database, const std::string& table, const std::string& name) {
+  return first_value(
+      database.query("SELECT value FROM records WHERE table_name = ? AND name = ?", {table, name}));
+}
+
+class DirectoryLock {
  public:
-  Statement(sqlite3* database, const char* sql) : database_(database) {
-    if (sqlite3_prepare_v2(database, sql, -1, &statement_, nullptr) != SQLITE_OK) fail(database);
+  explicit DirectoryLock(const std::filesystem::path& root)
+      : file_(root / "LOCK", O_RDWR | O_CREAT) {
+    if (file_ && flock(file_.get(), LOCK_EX | LOCK_NB) == 0) return;
+    if (errno != EWOULDBLOCK) artifact::throw_file_error("lock", root);
+    throw Error("another server is using " + root.string() +
+                "; stop it or choose another directory");
   }
-  Statement(const Statement&) = delete;
-  Statement& operator=(const Statement&) = delete;
-  ~Statement() { sqlite3_finalize(statement_); }
 
-  // Runs it with these blobs for its parameters, and returns whether it gave a row.
-  bool run(std::initializer_list<std::string_view> blobs) {
-    sqlite3_reset(statement_);
-    int parameter = 0;
-    for (const std::string_view blob : blobs) {
-      const int code =
-          sqlite3_bind_blob64(statement_, ++parameter, blob.data(), blob.size(), SQLITE_STATIC);
-      if (code != SQLITE_OK) fail(database_);
+ private:
+  artifact::FileDescriptor file_;
+};
+
+class SqliteIndex : public Index {
+ public:
+  explicit SqliteIndex(const artifact::StoreDirectory& directory)
+      : lock_(directory.root()), file_(directory.root() / "index.sqlite"), writer_(file_) {
+    writer_.run_script(kSetUp);
+    directory.remove_leftovers(std::chrono::seconds(0));
+    directory.sync();
+  }
+
+  Items find(const Names& names, Detail detail) override {
+    Items items;
+    read([&](Connection& database) {
+      for (const std::string& name : names) {
+        Rows row = database.query(
+            "SELECT version, size, compile_ms, is_object, iif(?, data, x'') FROM items "
+            "WHERE name = ?",
+            {int64_t{detail == Detail::kWithData}, name});
+        if (!row.next()) continue;
+        items[name] = {.version = std::string(row.bytes(0)),
+                       .size = static_cast<uint64_t>(row.integer(1)),
+                       .compile_ms = static_cast<uint64_t>(row.integer(2)),
+                       .is_object = row.integer(3) != 0,
+                       .data = std::string(row.bytes(4))};
+      }
+    });
+    return items;
+  }
+
+  bool apply(std::span<const Change> changes) override {
+    return write([&](Connection& database) {
+      Counters usage;
+      for (const Change& change : changes) {
+        if (first_value(database.query("SELECT version FROM items WHERE name = ?",
+                                       {change.name})) != change.expected_version) {
+          return false;
+        }
+        if (change.item) insert(database, change.name, *change.item, change.moment, usage);
+        if (!change.item) mark_used(database, change.name, change.moment);
+      }
+      add(database, usage);
+      return true;
+    });
+  }
+
+  void touch(std::span<const LastUse> uses) override {
+    write([&](Connection& database) {
+      for (const LastUse& use : uses) mark_used(database, use.name, use.moment);
+      return true;
+    });
+  }
+
+  std::vector<LastUse> least_recently_used(size_t count) override {
+    std::vector<LastUse> uses;
+    read([&](Connection& database) {
+      Rows rows = database.query("SELECT name, used FROM items ORDER BY used LIMIT ?",
+                                 {static_cast<int64_t>(count)});
+      while (rows.next()) uses.push_back({std::string(rows.bytes(0)), rows.integer(1)});
+    });
+    return uses;
+  }
+
+  Names remove_unused(std::span<const LastUse> uses) override {
+    Names removed;
+    write([&](Connection& database) {
+      Counters usage;
+      for (const LastUse& use : uses) {
+        if (remove(database, use, usage)) removed.push_back(use.name);
+      }
+      add(database, usage);
+      return true;
+    });
+    return removed;
+  }
+
+  Names lease(const Names& names, const LeaseRequest& request) override {
+    const std::scoped_lock lock(leases_mutex_);
+    const Clock::time_point time = Clock::now();
+    std::erase_if(leases_, [&](const auto& lease) { return lease.second.end <= time; });
+    Names granted;
+    for (const std::string& name : names) {
+      const auto lease = leases_.find(name);
+      if (lease != leases_.end() && lease->second.holder != request.holder) continue;
+      if (granted.size() < request.count) {
+        leases_[granted.emplace_back(name)] = {request.holder, time + request.duration};
+      } else {
+        leases_.erase(name);
+      }
     }
-    const int code = sqlite3_step(statement_);
-    if (code != SQLITE_ROW && code != SQLITE_DONE) fail(database_);
-    return code == SQLITE_ROW;
+    return granted;
   }
 
-  std::string_view first_column() const {
-    const auto* const data = static_cast<const char*>(sqlite3_column_blob(statement_, 0));
-    return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, 0))};
+  void end_leases(const Names& names) override {
+    const std::scoped_lock lock(leases_mutex_);
+    for (const std::string& name : names) leases_.erase(name);
+  }
+
+  std::map<std::string, std::string> records(const std::string& table) override {
+    std::map<std::string, std::string> values;
+    read([&](Connection& database) {
+      Rows rows = database.query("SELECT name, value FROM records WHERE table_name = ?", {table});
+      while (rows.next()) values.emplace(rows.bytes(0), rows.bytes(1));
+    });
+    return values;
+  }
+
+  std::string record(const std::string& table, const std::string& name) override {
+    std::string value;
+    read([&](Connection& database) { value = record_in(database, table, name); });
+    return value;
+  }
+
+  bool set_record(const std::string& table, const std::string& name, const std::string& value,
+                  const std::optional<std::string>& expected) override {
+    return write([&](Connection& database) {
+      if (expected && record_in(database, table, name) != *expected) return false;
+      database.run("DELETE FROM records WHERE table_name = ? AND name = ?", {table, name});
+      if (!value.empty())
+        database.run("INSERT INTO records VALUES (?, ?, ?)", {table, name, value});
+      return true;
+    });
+  }
+
+  Counters counters() override {
+    Counters values;
+    read([&](Connection& database) {
+      Rows rows = database.query("SELECT name, value FROM counters");
+      while (rows.next()) values.emplace(rows.bytes(0), rows.integer(1));
+    });
+    return values;
+  }
+
+  void add_to_counters(const Counters& amounts) override {
+    write([&](Connection& database) {
+      add(database, amounts);
+      return true;
+    });
+  }
+
+  std::string check() override {
+    // An open database goes on answering after its directory has gone.
+    if (access(file_.c_str(), R_OK) != 0) artifact::throw_file_error("read", file_);
+    counters();
+    return "";
   }
 
  private:
-  sqlite3* database_;
-  sqlite3_stmt* statement_ = nullptr;
-};
+  struct Lease {
+    std::string holder;
+    Clock::time_point end;
+  };
 
-class Transaction {
- public:
-  explicit Transaction(sqlite3* database) : database_(database) { execute(database, "BEGIN"); }
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
-  ~Transaction() {
-    const bool is_open = sqlite3_get_autocommit(database_) == 0;
-    if (is_open) sqlite3_exec(database_, "ROLLBACK", nullptr, nullptr, nullptr);
+  template <typename Action>
+  void read(const Action& action) {
+    std::unique_ptr<Connection> reader = readers_.take();
+    if (!reader) reader = std::make_unique<Connection>(file_);
+    {
+      // One transaction takes the file's lock once for all the rows.
+      sqlite::Transaction snapshot(*reader);
+      action(*reader);
+      snapshot.commit();
+    }
+    readers_.give_back(std::move(reader));
   }
 
-  void commit() { execute(database_, "COMMIT"); }
+  // Commits if `action` returns true.
+  template <typename Action>
+  bool write(const Action& action) {
+    const std::scoped_lock lock(writer_mutex_);
+    sqlite::Transaction transaction(writer_);
+    if (!action(writer_)) return false;
+    transaction.commit();
+    return true;
+  }
 
- private:
-  sqlite3* database_;
+  DirectoryLock lock_;
+  std::filesystem::path file_;
+  std::mutex writer_mutex_;
+  Connection writer_;
+  Pool<Connection> readers_;
+  // They only save work, so they need not outlive the server.
+  std::mutex leases_mutex_;
+  std::unordered_map<std::string, Lease> leases_;
 };
-
-std::string_view bytes_of(const Digest& digest) {
-  return {reinterpret_cast<const char*>(digest.bytes.data()), digest.bytes.size()};
-}
 
 }  // namespace
 
-SqliteIndex::Connection::Connection(const std::filesystem::path& file)
-    : database(nullptr, sqlite3_close) {
-  sqlite3* opened = nullptr;
-  const int code =
-      sqlite3_open_v2(file.c_str(), &opened,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
-  database.reset(opened);
-  if (code != SQLITE_OK) throw Error("cannot open " + file.string() + ": " + sqlite3_errstr(code));
-  sqlite3_busy_timeout(opened, kBusyTimeoutMs);
-  execute(opened, kSetUp);
-}
-
-SqliteIndex::SqliteIndex(const std::filesystem::path& file) : writer_(file), reader_(file) {}
-
-Entries SqliteIndex::find(std::span<const Digest> keys) {
-  const std::scoped_lock lock(reader_.mutex);
-  // One transaction takes the file's lock once for all the keys.
-  const Transaction snapshot(reader_.database.get());
-  Statement select(reader_.database.get(), "SELECT record FROM entries WHERE key = ?");
-  Entries entries;
-  for (const Digest& key : keys) {
-    if (entries.contains(key) || !select.run({bytes_of(key)})) continue;
-    if (auto entry = artifact::decode_stored_entry(key, select.first_column())) {
-      entries.emplace(key, std::move(*entry));
-    }
-  }
-  return entries;
-}
-
-void SqliteIndex::put(const Entries& entries) {
-  const std::scoped_lock lock(writer_.mutex);
-  Transaction transaction(writer_.database.get());
-  Statement insert(writer_.database.get(), "INSERT OR REPLACE INTO entries VALUES (?, ?)");
-  for (const auto& [key, entry] : entries) {
-    insert.run({bytes_of(key), artifact::encode_entry(key, entry)});
-  }
-  transaction.commit();
+std::unique_ptr<Index> open_sqlite_index(const artifact::StoreDirectory& directory) {
+  return std::make_unique<SqliteIndex>(directory);
 }
 
 }  // namespace stoker::cache_server

@@ -1,35 +1,95 @@
 #pragma once
 
-#include <optional>
-#include <span>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <string>
-#include <vector>
+#include <unordered_map>
 
-#include "artifact/digest.h"
-#include "artifact/store/batch.h"
-#include "artifact/store/entry.h"
+#include "artifact/store/store_directory.h"
+#include "cache_server/storage/hot_cache.h"
+#include "cache_server/storage/index.h"
+#include "cache_server/storage/object_store.h"
+#include "cache_server/storage/records.h"
 
 namespace stoker::cache_server {
 
-// Where a server keeps entries and blobs. Methods are thread-safe and may block. They throw
-// `artifact::DiskFullError` for want of space, and `Error` for any other failure.
+struct Backends {
+  artifact::StoreDirectory directory;  // For uploads in progress, at least.
+  std::unique_ptr<Index> index;
+  std::unique_ptr<ObjectStore> objects;  // Without one, everything goes into the index.
+  uint64_t max_index_blob_bytes = 0;     // Larger blobs are objects.
+  uint64_t max_blob_bytes = 0;
+  bool backs_up_records = false;
+};
+
+// What a write does to one item.
+struct Write {
+  std::string name;
+  std::optional<Payload> payload;  // Without one, the item stays, and is only marked used.
+  uint64_t compile_ms = 0;
+  bool is_blob = true;  // Otherwise it is kept in the index whatever its size.
+};
+
+// The one interface to whatever a server stands on: items, with the hot ones in memory, and
+// records. Thread-safe. Methods may block, and throw as `Index` does, unless they say otherwise.
 class Storage {
  public:
-  virtual ~Storage() = default;
+  Storage(Backends backends, uint64_t hot_bytes);
 
-  // The entries whose blobs are all present. Blobs are not hashed here: clients check them.
-  virtual artifact::Entries find(std::span<const artifact::Digest> keys) = 0;
+  // These two do not count as uses.
+  Items find(const Names& names, Detail detail) {
+    return names.empty() ? Items() : index().find(names, detail);
+  }
+  bool has_bytes(const std::string& name, const Item& item);
 
-  // A blob's zstd frame.
-  virtual std::optional<std::string> read_blob(const artifact::Digest& digest) = 0;
+  // An item's bytes, which become hot, or null if they are gone. `is_sound` is asked about them as
+  // they enter memory.
+  using Check = HotCache::Check;
+  SharedContent open(const std::string& name, const Item& item, const Check& is_sound = {});
+  // Finds the item first, and counts as a use.
+  SharedContent open(const std::string& name, const Check& is_sound = {});
+  // Fetches those that are in the index together, and leaves out those that are gone.
+  std::map<std::string, SharedContent> open_all(const Items& items);
+  // From the back end itself.
+  SharedContent open_stored(const std::string& name, const Item& item);
 
-  // Stores an upload whose blobs the caller has checked, replacing any damaged copies of them.
-  // Returns the keys that already have a different, sound result: nothing is kept of those entries.
-  // On return the rest is durable; on a throw nothing new is left.
-  virtual std::vector<artifact::Digest> commit(artifact::Batch upload) = 0;
+  // Calls `plan` with those of `names` that exist, and makes its writes durable together, or not
+  // at all. If another writer gets in between, it is called again.
+  using Plan = std::function<std::vector<Write>(const Items&)>;
+  void update(const Names& names, Detail detail, const Plan& plan);
+  void replace(const Write& write);
+  // Removes those that have not been used since the given moments, and returns them.
+  Items remove_unused(std::span<const LastUse> uses);
+  void remove(const Names& names);
 
-  // Throws, with the reason, unless reads can be served.
-  virtual void check_ready() = 0;
+  // These three never block or fail. Uses and counts reach the index with the next `flush`.
+  SharedContent open_hot(const std::string& name);
+  void mark_used(const std::string& name);
+  void count(const std::string& counter, int64_t amount);
+  void flush();
+
+  void check_ready();
+
+  artifact::StagedFile stage() const { return backends_.directory.stage(""); }
+  const Backends& backends() const { return backends_; }
+  Index& index() { return *backends_.index; }
+  Records& records() { return records_; }
+  uint64_t hot_bytes() const { return hot_.bytes(); }
+
+ private:
+  Item item_for(const Write& write) const;
+  void discard(const std::string& name, const Item& item) noexcept;
+
+  Backends backends_;
+  Records records_;
+  HotCache hot_;
+  std::mutex flushing_;
+  std::mutex pending_mutex_;
+  std::unordered_map<std::string, Moment> pending_uses_;
+  Counters pending_counts_;
 };
 
 }  // namespace stoker::cache_server

@@ -2,74 +2,54 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <iostream>
+#include <thread>
 
-#include "artifact/error.h"
-#include "cache_server/api.h"
-#include "cache_server/http/server.h"
-#include "cache_server/storage/disk_storage.h"
+#include "cache_server/cache_server.h"
 
 namespace stoker::cli {
 namespace {
 
-namespace http = cache_server::http;
-
-constexpr int kMaxThreads = 256;
-
-http::Address checked_address(const ServeArguments& arguments) {
-  const http::Address address = http::Address::parse(arguments.listen);
-  if (!address.is_loopback() && !arguments.allow_anonymous) {
-    throw UsageError("refusing to listen on " + arguments.listen +
-                     ": anyone who can reach it could store code that your GPUs will run. Use a "
-                     "loopback address, or pass --allow-anonymous on a network that you trust.");
-  }
-  return address;
-}
-
 // Threads inherit the mask, so the signals stay pending until `sigwait` takes one.
-sigset_t block_stop_signals() {
+sigset_t block_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
 
-void prepare_process() {
-  // A closed log pipe or a file size limit should fail one write, not end the server.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  // Each connection is a descriptor, and the usual soft limit is 1,024.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+// Returns how many connections the process can hold, if each also has a file open.
+int raise_descriptor_limit() {
+  constexpr rlim_t kEnough = 1 << 22;
+  rlimit files{.rlim_cur = 1024, .rlim_max = 1024};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit raised{.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
+  return static_cast<int>(std::min(files.rlim_cur, kEnough) * 3 / 8);
 }
-
-void log_line(const std::string& line) { std::fprintf(stderr, "stoker serve: %s\n", line.c_str()); }
 
 }  // namespace
 
 void serve(const ServeArguments& arguments) {
-  if (arguments.directory.empty()) throw UsageError("--dir must name a directory for the cache.");
-  if (arguments.threads < 0 || arguments.threads > kMaxThreads) {
-    throw UsageError("--threads must be from 1 to " + std::to_string(kMaxThreads) +
-                     ", or 0 to let the server choose.");
-  }
-  const http::Address address = checked_address(arguments);
-  const sigset_t stop_signals = block_stop_signals();
-  prepare_process();
+  ServeSettings settings = resolve_settings(arguments);
+  const sigset_t signals = block_signals();
+  // A closed socket or a file size limit should fail one write, not end the server.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // With no descriptor left, a connection could not even be told that it is one too many.
+  int& max_connections = settings.server.http.max_connections;
+  max_connections = std::min(max_connections, raise_descriptor_limit());
 
-  cache_server::DiskStorage storage(arguments.directory);
-  cache_server::Api api(storage, log_line);
-  const http::Server server(address, api.router(), {.io_threads = arguments.threads});
-  std::cout << "listening on http://" << server.address().to_string() << '\n' << std::flush;
+  cache_server::CacheServer server(settings.server, stderr);
+  std::cout << "listening on " << server.url() << '\n' << std::flush;
 
-  int received = 0;
-  sigwait(&stop_signals, &received);
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) server.reload();
+  server.announce_stop();
+  std::this_thread::sleep_for(settings.drain_time);
 }
 
 }  // namespace stoker::cli

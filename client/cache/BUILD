@@ -1,6 +1,7 @@
 load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 package(default_visibility = [
+    "//benchmarks:__subpackages__",
     "//cli:__subpackages__",
     "//client:__subpackages__",
     "//tests:__subpackages__",
@@ -11,15 +12,19 @@ stoker_cc_library(
     srcs = [
         "layered_cache.cc",
         "open_cache.cc",
+        "trust.cc",
     ],
     hdrs = [
         "layered_cache.h",
         "open_cache.h",
+        "trust.h",
     ],
     deps = [
         ":server_client",
         "//artifact:cache",
         "//artifact/store:local_store",
+        "//artifact/store:settings_text",
+        "//artifact/store:signing",
     ],
 )
 
@@ -38,8 +43,9 @@ stoker_cc_library(
     deps = [
         "//artifact:digest",
         "//artifact:error",
-        "//artifact:file",
         "//artifact/store:batch",
+        "//artifact/store:settings_text",
+        "//artifact/store:store_directory",
         "@stoker_deps//:curl",
     ],
 )

@@ -75,7 +75,9 @@ struct HttpClient::Handles {
     if (code == CURLE_COULDNT_CONNECT && os_error != 0 && !used_proxy()) {
       return "cannot connect: " + std::generic_category().message(static_cast<int>(os_error));
     }
-    return error[0] != '\0' ? error.data() : curl_easy_strerror(code);
+    const std::string reason = error[0] != '\0' ? error.data() : curl_easy_strerror(code);
+    if (code != CURLE_PEER_FAILED_VERIFICATION) return reason;
+    return reason + " (STOKER_CA_FILE names the authorities to trust)";
   }
 
   bool used_proxy() const {
@@ -91,7 +93,8 @@ struct HttpClient::Handles {
   std::unique_ptr<CURL, Releaser<curl_easy_cleanup>> easy{curl_easy_init()};
 };
 
-HttpClient::HttpClient(ServerUrl url, const std::string& token, Patience patience)
+HttpClient::HttpClient(ServerUrl url, const std::string& token, Patience patience,
+                       const std::filesystem::path& ca_file)
     : url_(std::move(url)), patience_(patience), balance_(patience.balance) {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (initialised == CURLE_OK) curl_ = std::make_unique<Handles>();
@@ -109,6 +112,7 @@ HttpClient::HttpClient(ServerUrl url, const std::string& token, Patience patienc
   set(easy, CURLOPT_BUFFERSIZE, 256L << 10);
   set(easy, CURLOPT_NOSIGNAL, 1L);
   set(easy, CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a stuck name lookup.
+  if (!ca_file.empty()) set(easy, CURLOPT_CAINFO, ca_file.c_str());
   if (url_.is_loopback) set(easy, CURLOPT_PROXY, "");
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -28,8 +29,10 @@ struct HttpResponse {
 // Requests to one server, over one connection that is kept open. Redirects are not followed.
 class HttpClient {
  public:
-  // An empty token sends no Authorization header.
-  HttpClient(ServerUrl url, const std::string& token, Patience patience = {});
+  // An empty token sends no Authorization header, and an empty `ca_file` trusts the system's
+  // authorities.
+  HttpClient(ServerUrl url, const std::string& token, Patience patience = {},
+             const std::filesystem::path& ca_file = {});
   ~HttpClient();
 
   // Throws `Error`, naming the cause, unless a whole response arrives in time.

@@ -3,7 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "client/cache/layered_cache.h"
+#include "artifact/store/namespace_name.h"
+#include "artifact/store/settings_text.h"
 #include "client/cache/server_url.h"
 
 namespace stoker::client {
@@ -27,6 +28,18 @@ std::optional<fs::path> store_directory() {
   return std::nullopt;
 }
 
+uint64_t store_limit() try {
+  const auto size = variable("STOKER_CACHE_SIZE");
+  return size ? artifact::parse_size(*size) : artifact::LocalStore::kDefaultMaxBytes;
+} catch (const UsageError& error) {
+  throw UsageError(std::string("STOKER_CACHE_SIZE: ") + error.what());
+}
+
+std::optional<ServerUrl> url_of(const CacheSettings& settings) {
+  if (!settings.url || settings.url->empty()) return std::nullopt;
+  return ServerUrl::parse(*settings.url);
+}
+
 // Any value but a plain no counts, so that a misspelt yes does not open the network.
 bool is_offline() {
   const std::string value = variable("STOKER_OFFLINE").value_or("0");
@@ -38,23 +51,38 @@ bool is_offline() {
 CacheSettings CacheSettings::from_environment() {
   return {.directory = store_directory(),
           .url = variable("STOKER_CACHE_URL"),
-          .token_file = variable("STOKER_TOKEN_FILE")};
+          .access = {.token_file = variable("STOKER_TOKEN_FILE").value_or(""),
+                     .ca_file = variable("STOKER_CA_FILE").value_or("")},
+          .signing_key = variable("STOKER_SIGNING_KEY").value_or(""),
+          .trusted_keys = variable("STOKER_TRUSTED_KEYS").value_or(""),
+          .max_local_bytes = store_limit()};
 }
 
-std::unique_ptr<artifact::Cache> open_cache(const CacheSettings& settings,
-                                            std::function<void(const std::string&)> warn) {
+std::unique_ptr<ServerClient> open_server(const CacheSettings& settings, Patience patience) {
+  const std::optional<ServerUrl> url = url_of(settings);
+  if (!url || is_offline()) return nullptr;
+  return std::make_unique<ServerClient>(*url, settings.access, patience);
+}
+
+std::unique_ptr<LayeredCache> open_cache(const CacheSettings& settings,
+                                         std::function<void(const std::string&)> warn) {
+  std::unique_ptr<ServerClient> server = open_server(settings);
+  const std::optional<ServerUrl> url = url_of(settings);
+  Trust trust;
+  try {
+    trust = Trust(url ? url->space : std::string(artifact::kDefaultNamespace), settings.signing_key,
+                  settings.trusted_keys);
+  } catch (const Error& error) {
+    warn(error.what() + std::string(". Continuing without a cache, as nothing can be trusted."));
+    return std::make_unique<LayeredCache>(nullptr, nullptr, std::move(warn));
+  }
   std::unique_ptr<artifact::LocalStore> local;
   if (settings.directory && !settings.directory->empty()) {
-    local = std::make_unique<artifact::LocalStore>(*settings.directory);
+    local = std::make_unique<artifact::LocalStore>(*settings.directory, settings.max_local_bytes,
+                                                   trust.local_scope());
   }
-  std::unique_ptr<ServerClient> server;
-  if (settings.url && !settings.url->empty()) {
-    const ServerUrl url = ServerUrl::parse(*settings.url);
-    if (!is_offline()) {
-      server = std::make_unique<ServerClient>(url, settings.token_file.value_or(""));
-    }
-  }
-  return std::make_unique<LayeredCache>(std::move(local), std::move(server), std::move(warn));
+  return std::make_unique<LayeredCache>(std::move(local), std::move(server), std::move(warn),
+                                        std::move(trust));
 }
 
 }  // namespace stoker::client

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "artifact/error.h"
+#include "artifact/store/namespace_name.h"
 
 namespace stoker::client {
 namespace {
@@ -59,7 +60,12 @@ ServerUrl ServerUrl::parse(std::string_view text) {
   }
   std::string base = part_of(url.get(), CURLUPART_URL).value_or("");
   while (base.ends_with('/')) base.pop_back();
+  const std::string space(artifact::namespace_of(part_of(url.get(), CURLUPART_PATH).value_or("")));
+  if (!artifact::is_plain_name(space)) {
+    throw malformed("has a namespace that is not " + std::string(artifact::kNameRule));
+  }
   return {.base = base,
+          .space = space,
           .is_loopback = is_loopback_host(part_of(url.get(), CURLUPART_HOST).value_or(""))};
 }
 

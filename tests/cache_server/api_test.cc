@@ -25,20 +25,16 @@ using test::key;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-// A busy machine must not turn into a failure.
-constexpr client::Patience kPatient{.balance = std::chrono::minutes(1)};
+using testing::Not;
 
 class ApiTest : public testing::Test {
  protected:
-  void restart(ApiLimits limits = {}) {
+  void restart(ApiOptions options = {}) {
     server_.reset();
-    server_ = std::make_unique<test::TestServer>(root_, limits);
+    server_ = std::make_unique<test::TestServer>(root_, ServerSettings{.api = options});
   }
 
-  client::ServerUrl url() const { return client::ServerUrl::parse(server_->url()); }
-  client::ServerClient api() const { return {url(), "", kPatient}; }
-  client::HttpClient http() const { return {url(), "", kPatient}; }
+  client::ServerClient api() const { return server_->api(); }
   CacheEntries get(const CacheEntries& wanted) { return unpack(api().lookup(keys_of(wanted))); }
 
   void expect_nothing_stored(const Batch& upload) {
@@ -81,7 +77,7 @@ TEST_F(ApiTest, AnUploadWithABadOrAbsentBlobLeavesNothing) {
 TEST_F(ApiTest, AnUploadCutAtAnyByteLeavesNothing) {
   const Batch upload = pack(test::model_entries(1));
   const std::string body = encode_batch(upload);
-  client::HttpClient connection = http();
+  client::HttpClient connection(client::ServerUrl::parse(server_->url()), "", test::kPatient);
   for (size_t size = 0; size < body.size(); ++size) {
     ASSERT_EQ(connection.send("PUT", "/v1/entries", body.substr(0, size)).status, 400) << size;
   }
@@ -118,7 +114,7 @@ TEST_F(ApiTest, ASecondResultIsRefusedAndCounted) {
               ElementsAre(key("model")));
   entries_[key("new")] = {"new"};
   EXPECT_EQ(get(entries_), entries_);
-  EXPECT_FALSE(fs::exists(server_->blob_file("another plan")));
+  EXPECT_EQ(server_->blob_file("another plan"), "");
   EXPECT_EQ(server_->counter("conflicts"), 1);
 }
 
@@ -163,31 +159,106 @@ TEST_F(ApiTest, AFullDiskRefusesTheUploadAndReadsGoOn) {
     const test::FileSizeLimit limit(1 << 20);
     EXPECT_THAT(error_of([&] { api().upload(pack(large_blob)); }), HasSubstr("full (HTTP 507"));
     EXPECT_THAT(error_of([&] { api().upload(pack(large_record)); }), HasSubstr("full (HTTP 507"));
-    EXPECT_EQ(files_under(root_), files);
+    const std::string file = test::noise(2 << 20);
+    EXPECT_EQ(server_->send("PUT", "/cas/" + Digest::of(file).hex(), file).status, 507);
+    EXPECT_TRUE(test::eventually([&] { return files_under(root_) == files; }));
     EXPECT_EQ(get(entries_), entries_);
     EXPECT_THAT(get(large_record), IsEmpty());
   }
-  EXPECT_EQ(server_->counter("storage_errors"), 2);
+  EXPECT_EQ(server_->counter("storage_errors"), 3);
   api().upload(pack(large_record));
   EXPECT_TRUE(get(large_record) == large_record);
 }
 
+TEST_F(ApiTest, APurgedKeyTakesANewResultButNotTheOldOneFromLocalStores) {
+  api().upload(pack(entries_));
+  EXPECT_EQ(get(entries_), entries_);
+  api().purge(key("kernel 0"));
+  // The model held the same cubin.
+  EXPECT_THAT(keys_of(get(entries_)), ElementsAre(key("kernel 1")));
+  EXPECT_THAT(api().missing(keys_of(entries_)), ElementsAre(key("model")));
+  EXPECT_THAT(error_of([&] { api().purge(key("kernel 0")); }), HasSubstr("not cached"));
+
+  const CacheEntries rebuilt = {{key("kernel 0"), {"a sound cubin"}}};
+  EXPECT_THAT(api().upload(pack(rebuilt)), IsEmpty());
+  EXPECT_EQ(get(rebuilt), rebuilt);
+}
+
+TEST_F(ApiTest, TheLimitEvictsWhatIsNeitherPinnedNorInUse) {
+  restart({.max_stored_bytes = 1'000'000});
+  const auto entry = [](int i) {
+    return CacheEntries{{key(std::to_string(i)), {test::noise(220'000, i)}}};
+  };
+  for (int i = 0; i < 4; ++i) {
+    api().upload(pack(entry(i)));
+    if (i == 0) api().pin("release", keys_of(entry(0)));
+  }
+  get(entry(1));
+  api().missing(keys_of(entry(2)));  // What a local hit sends.
+  api().upload(pack(entry(4)));
+  ASSERT_TRUE(test::eventually([&] { return server_->counter("evicted_items") > 0; }));
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(get(entry(i)).size(), i != 3) << i;
+
+  api().collect_garbage(0);
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(get(entry(i)).size(), i == 0) << i;
+  EXPECT_THAT(error_of([&] { api().pin("release", keys_of(entry(1))); }), HasSubstr("not cached"));
+  api().unpin("release");
+  EXPECT_THAT(api().collect_garbage(0), HasSubstr(R"("bytes": 0)"));
+  EXPECT_THAT(files_under(root_ / "blobs"), IsEmpty());
+  EXPECT_THAT(error_of([&] { api().upload(pack({{key("k"), {test::noise(1'000'001)}}})); }),
+              HasSubstr("larger than the whole cache"));
+}
+
+TEST_F(ApiTest, StatisticsOutliveTheServerAndNamesStayText) {
+  Batch upload = pack(entries_);
+  upload.compile_ms = {{Digest::of("cubin 0"), 1500}, {Digest::of("cubin 1"), 2000}};
+  api().upload(upload);
+  const std::string name = "<script>alert(\"&'\")</script>\xff";
+  api().describe({key("model"), name, 2, {"<i>sm_90"}, {"1 <= batch <= 64"}});
+  api().describe({key("absent"), "never built"});
+  get({{key("model"), {}}, {key("absent"), {}}});
+  restart();
+
+  const std::string json = api().statistics();
+  for (const char* part : {R"("hits": 1,)", R"("misses": 1,)", R"("entries": 3,)",
+                           R"("saved_compile_ms": 3500)", "1 <= batch <= 64"}) {
+    EXPECT_THAT(json, HasSubstr(part));
+  }
+  const std::string page = server_->send("GET", "/").body;
+  for (const char* part :
+       {"50%", "3.5 s", "&#60;script&#62;alert(&#34;&#38;&#39;", "1 &#60;= batch"}) {
+    EXPECT_THAT(page, HasSubstr(part));
+  }
+  for (const char* part : {"<script", "<i>", "never built"})
+    EXPECT_THAT(page, Not(HasSubstr(part)));
+  api().purge(key("model"));
+  EXPECT_THAT(api().statistics(), Not(HasSubstr("batch")));
+}
+
+TEST_F(ApiTest, RefusalsSayWhy) {
+  EXPECT_THAT(server_->exchange("GET /other HTTP/1.1"), HasSubstr("404 Not Found"));
+  EXPECT_THAT(server_->exchange("GET /v1/entries HTTP/1.1"), HasSubstr("Allow: PUT"));
+  EXPECT_THAT(server_->exchange("GET /cas/ABC HTTP/1.1"), HasSubstr("64 lower-case digits"));
+  EXPECT_THAT(server_->exchange("POST /v1/leases?count=x HTTP/1.1"), HasSubstr("holder=NAME"));
+  EXPECT_THAT(server_->exchange("POST /v1/gc?max_size=x HTTP/1.1"), HasSubstr("is not a size"));
+}
+
 TEST_F(ApiTest, ReadinessFollowsTheStorage) {
-  EXPECT_EQ(http().send("GET", "/readyz").status, 200);
+  EXPECT_EQ(server_->send("GET", "/readyz").status, 200);
   fs::remove_all(root_);
-  EXPECT_EQ(http().send("GET", "/readyz").status, 503);
-  EXPECT_EQ(http().send("GET", "/healthz").status, 200);
+  EXPECT_TRUE(test::eventually([&] { return server_->send("GET", "/readyz").status == 503; }));
+  EXPECT_EQ(server_->send("GET", "/healthz").status, 200);
   EXPECT_EQ(server_->counter("requests"), 0);
 }
 
 TEST_F(ApiTest, ADirectoryThatCannotBeUsedIsRefusedWithTheReason) {
-  const auto open = [&] { return error_of([&] { const DiskStorage storage(root_); }); };
+  const auto open = [&] { return error_of([&] { open_backends({root_}); }); };
   EXPECT_THAT(open(), HasSubstr("another server is using"));
   server_.reset();
   artifact::write_file(root_ / "index.sqlite", test::noise(8192));
   EXPECT_THAT(open(), HasSubstr("remove index.sqlite"));
-  artifact::write_file(root_ / "FORMAT", "stoker server 2\n");
-  EXPECT_THAT(open(), HasSubstr("layout version 2"));
+  artifact::write_file(root_ / "FORMAT", "stoker server 9\n");
+  EXPECT_THAT(open(), HasSubstr("layout version 9"));
 }
 
 }  // namespace

@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
+#include <thread>
 #include <utility>
 
 #include "artifact/error.h"
+#include "tests/artifact/store/fixtures.h"
 
 namespace stoker::test {
 namespace {
@@ -16,19 +19,38 @@ sockaddr_in loopback(uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+cache_server::ServerSettings in_directory(const std::filesystem::path& directory,
+                                          cache_server::ServerSettings settings) {
+  std::signal(SIGPIPE, SIG_IGN);
+  settings.backends.directory = directory;
+  settings.address = kAnyLoopbackPort;
+  return settings;
+}
+
 }  // namespace
 
-TestServer::TestServer(const std::filesystem::path& directory, cache_server::ApiLimits limits)
-    : directory_(directory),
-      storage_(directory),
-      api_(
-          storage_, [](const std::string&) {}, limits),
-      server_(kAnyLoopbackPort, api_.router()) {}
+TestServer::TestServer(const std::filesystem::path& directory,
+                       cache_server::ServerSettings settings)
+    : directory_(directory), server_(in_directory(directory, std::move(settings)), stderr) {}
+
+client::ServerClient TestServer::api(const std::string& prefix) const {
+  return {client::ServerUrl::parse(url() + prefix), {}, kPatient};
+}
+
+client::HttpResponse TestServer::send(const char* method, const std::string& path,
+                                      std::string_view body, const std::string& token) const {
+  return client::HttpClient(client::ServerUrl::parse(url()), token, kPatient)
+      .send(method, path, body);
+}
+
+std::string TestServer::exchange(const std::string& head) const {
+  const Socket socket = Socket::connect_to(server_.address().port);
+  socket.send(head + "\r\nConnection: close\r\n\r\n");
+  return socket.receive_all();
+}
 
 uint64_t TestServer::counter(const std::string& name) const {
-  const Socket socket = Socket::connect_to(server_.address().port);
-  socket.send("GET /metrics HTTP/1.0\r\n\r\n");
-  const std::string metrics = socket.receive_all();
+  const std::string metrics = exchange("GET /metrics HTTP/1.1");
   const std::string line = "\nstoker_" + name + "_total ";
   const size_t position = metrics.find(line);
   ensure(position != std::string::npos, "the server has no such counter");
@@ -36,8 +58,18 @@ uint64_t TestServer::counter(const std::string& name) const {
 }
 
 std::filesystem::path TestServer::blob_file(std::string_view contents) const {
-  const std::string name = artifact::Digest::of(contents).hex();
-  return directory_ / "blobs" / name.substr(0, 1) / name;
+  for (const std::filesystem::path& file : files_under(directory_ / "blobs")) {
+    if (file.stem() == artifact::Digest::of(contents).hex()) return file;
+  }
+  return {};
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  for (int tries = 0; tries < 6000; ++tries) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
 }
 
 Socket Socket::connect_to(uint16_t port) {

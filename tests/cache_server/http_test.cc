@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <csignal>
 #include <future>
 #include <memory>
 
@@ -20,25 +21,55 @@ using testing::StartsWith;
 
 constexpr std::string_view kPing = "GET /ping HTTP/1.1\r\n\r\n";
 
-class HttpTest : public testing::Test {
+// Bytes that are not in memory.
+class Letters : public Content {
+ public:
+  uint64_t size() const override { return 10 << 20; }
+  std::string read(uint64_t offset, uint64_t length) const override {
+    std::string bytes(length, '.');
+    for (uint64_t at = (1000 - offset % 1000) % 1000; at < length; at += 1000) bytes[at] = 'x';
+    return bytes;
+  }
+};
+
+class HttpTest : public testing::Test, public Service {
  protected:
   // Time-outs are out of reach unless a test asks for them, so that a wrong wait is a hang.
-  void start(std::chrono::milliseconds idle_timeout = std::chrono::hours(1),
-             std::chrono::milliseconds stop_grace = std::chrono::hours(1)) {
-    Router router;
-    router.add({"GET", "/ping", RunsOn::kIoThread, 0,
-                [](const Request&) { return Response::text(200, "pong"); }});
-    router.add({"PUT", "/echo", RunsOn::kWorker, 10,
-                [](const Request& request) { return Response::text(200, request.body); }});
-    router.add({"GET", "/block", RunsOn::kWorker, 0, [this](const Request&) {
-                  blocked_.set_value();
-                  release_.get_future().wait();
-                  return Response::text(200, "released");
-                }});
-    server_ = std::make_unique<Server>(
-        test::kAnyLoopbackPort, router,
-        ServerOptions{.io_threads = 1, .idle_timeout = idle_timeout, .stop_grace = stop_grace});
+  void start(ServerOptions options = {}) {
+    std::signal(SIGPIPE, SIG_IGN);
+    options.io_threads = 1;
+    if (options.idle_timeout == ServerOptions().idle_timeout)
+      options.idle_timeout = std::chrono::hours(1);
+    if (options.stop_grace == ServerOptions().stop_grace)
+      options.stop_grace = std::chrono::hours(1);
+    server_ = std::make_unique<Server>(test::kAnyLoopbackPort, *this, options);
   }
+
+  Reply accept(const Request& request) override {
+    if (request.path == "/ping") return Response::text(200, "pong");
+    if (request.path == "/letters") return Response::of(std::make_shared<Letters>(), request);
+    if (request.path == "/echo") {
+      return Work{10, [](std::string_view body) { return Response::text(200, body); }};
+    }
+    if (request.path == "/block") {
+      return Work{0, [this](std::string_view) {
+                    blocked_.set_value();
+                    release_.get_future().wait();
+                    return Response::text(200, "released");
+                  }};
+    }
+    const auto size = std::make_shared<size_t>();
+    Work count{UINT64_MAX, [size](std::string_view rest) {
+                 return Response::text(200, std::to_string(*size + rest.size()));
+               }};
+    if (request.path == "/stream")
+      count.consume = [size](std::string_view piece) { *size += piece.size(); };
+    return count;
+  }
+  Response explain(const std::exception& error) override {
+    return Response::text(500, error.what());
+  }
+  void record(const Exchange& /*exchange*/) override {}
 
   Socket send(std::string_view request) {
     Socket socket = Socket::connect_to(server_->address().port);
@@ -47,6 +78,9 @@ class HttpTest : public testing::Test {
   }
 
   std::string exchange(std::string_view request) { return send(request).receive_all(); }
+
+  // Before the service's methods go.
+  void TearDown() override { server_.reset(); }
 
   std::promise<void> blocked_;
   std::promise<void> release_;
@@ -58,7 +92,7 @@ TEST_F(HttpTest, AnswersPipelinedRequestsInOrder) {
   const std::string answers = exchange(
       "PUT /echo HTTP/1.1\r\nContent-Length: 10\r\n\r\n0123456789"
       "PUT /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n"
-      "GET /behind/a/proxy/ping?x=1 HTTP/1.1\r\nConnection: close\r\n\r\n");
+      "GET /ping?x=1 HTTP/1.1\r\nConnection: close\r\n\r\n");
   EXPECT_THAT(answers, AllOf(HasSubstr("0123456789\nHTTP/1.1 200"), HasSubstr("abc\nHTTP/1.1 200"),
                              EndsWith("pong\n")));
 }
@@ -79,10 +113,11 @@ TEST_F(HttpTest, AsksForABodyThatWaitsToBeAsked) {
 
 TEST_F(HttpTest, RefusalsSayWhy) {
   start();
-  EXPECT_THAT(exchange("GET /other HTTP/1.0\r\n\r\n"),
-              AllOf(StartsWith("HTTP/1.1 404"), HasSubstr("this server has /ping")));
-  EXPECT_THAT(exchange("GET /echo HTTP/1.0\r\n\r\n"),
-              AllOf(StartsWith("HTTP/1.1 405"), HasSubstr("Allow: PUT")));
+  EXPECT_THAT(exchange("PUT /echo HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n"),
+              StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(exchange("PUT /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;" +
+                       std::string(20'000, 'x')),
+              StartsWith("HTTP/1.1 400"));
   EXPECT_THAT(exchange("\x16\x03\x01 not HTTP\r\n\r\n"), StartsWith("HTTP/1.1 400"));
   EXPECT_THAT(exchange("GET /ping HTTP/1.1\r\nX: " + std::string(20'000, 'x') + "\r\n\r\n"),
               AllOf(StartsWith("HTTP/1.1 431"), HasSubstr("limit of 16384 bytes")));
@@ -105,10 +140,48 @@ TEST_F(HttpTest, ARequestCutAtAnyByteHarmsNobody) {
 }
 
 TEST_F(HttpTest, SilentClientsAreDisconnected) {
-  start(std::chrono::milliseconds(50));
+  start({.idle_timeout = std::chrono::milliseconds(200)});
   EXPECT_EQ(exchange(""), "");
-  EXPECT_EQ(exchange("GET /pi"), "");
-  EXPECT_EQ(exchange("PUT /echo HTTP/1.1\r\nContent-Length: 2\r\n\r\nh"), "");
+  EXPECT_THAT(exchange("GET /pi"), HasSubstr("stalled for 200 ms"));
+  EXPECT_THAT(exchange("PUT /echo HTTP/1.1\r\nContent-Length: 2\r\n\r\nh"),
+              StartsWith("HTTP/1.1 408"));
+}
+
+TEST_F(HttpTest, AConnectionTooManyIsToldSo) {
+  start({.max_connections = 1});
+  {
+    const Socket first = send(kPing);
+    first.receive_until("pong\n");
+    EXPECT_THAT(exchange(kPing),
+                AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("limit of 1 connections")));
+  }
+  EXPECT_TRUE(
+      test::eventually([&] { return exchange("GET /ping HTTP/1.0\r\n\r\n").ends_with("pong\n"); }));
+}
+
+TEST_F(HttpTest, OnlyAStreamedBodyMayExceedTheMemoryForBodies) {
+  start({.max_buffered_bytes = 1 << 20});
+  const std::string rest =
+      " HTTP/1.0\r\nContent-Length: 5000000\r\n\r\n" + std::string(5'000'000, 'x');
+  EXPECT_THAT(exchange("PUT /whole" + rest),
+              AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("no memory")));
+  EXPECT_THAT(exchange("PUT /stream" + rest), EndsWith("\r\n5000000\n"));
+}
+
+TEST_F(HttpTest, SendsStoredContentWholeOrInPart) {
+  start();
+  const Letters letters;
+  const auto get = [&](const std::string& range) {
+    return exchange("GET /letters HTTP/1.0\r\nRange: " + range + "\r\n\r\n");
+  };
+  EXPECT_TRUE(get("lines=1-2").ends_with("\r\n" + letters.read(0, letters.size())));
+  EXPECT_TRUE(get("bytes=1-").ends_with("\r\n" + letters.read(1, letters.size() - 1)));
+  EXPECT_THAT(get("bytes=999-1001"),
+              AllOf(StartsWith("HTTP/1.1 206"), HasSubstr("Content-Range: bytes 999-1001/10485760"),
+                    EndsWith("\r\n.x.")));
+  EXPECT_THAT(get("bytes=-2"), HasSubstr("bytes 10485758-10485759/"));
+  EXPECT_THAT(get("bytes=10485759-18446744073709551615"), EndsWith("\r\n."));
+  EXPECT_THAT(get("bytes=10485760-"), StartsWith("HTTP/1.1 416"));
 }
 
 TEST_F(HttpTest, ABlockedHandlerHoldsUpNobodyAndOutlastsAStop) {
@@ -126,7 +199,7 @@ TEST_F(HttpTest, ABlockedHandlerHoldsUpNobodyAndOutlastsAStop) {
 }
 
 TEST_F(HttpTest, AStopGivesUpOnAStalledUpload) {
-  start(std::chrono::hours(1), std::chrono::milliseconds(20));
+  start({.stop_grace = std::chrono::milliseconds(20)});
   const Socket socket =
       send("PUT /echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n");
   socket.receive_until("\r\n\r\n");
@@ -136,7 +209,7 @@ TEST_F(HttpTest, AStopGivesUpOnAStalledUpload) {
 
 TEST_F(HttpTest, APortInUseIsNamed) {
   start();
-  EXPECT_THAT(test::error_of([&] { const Server second(server_->address(), Router()); }),
+  EXPECT_THAT(test::error_of([&] { const Server second(server_->address(), *this); }),
               HasSubstr(server_->address().to_string() + ": Address already in use"));
 }
 

@@ -103,6 +103,35 @@ TEST_F(LocalStoreTest, AFullDiskLeavesNoEntry) {
   EXPECT_THAT(files_under(root_), testing::ElementsAre(root_ / "FORMAT"));
 }
 
+TEST_F(LocalStoreTest, TheLimitEvictsTheLeastRecentlyUsed) {
+  const LocalStore store(root_, 1'000'000);
+  const auto entry = [](int i) {
+    return CacheEntries{{key(std::to_string(i)), {"shared", test::noise(200'000, i)}}};
+  };
+  for (int i = 0; i < 5; ++i) {
+    store.put(entry(i));
+    // An hour passes.
+    for (const fs::path& file : files_under(root_ / "entries")) {
+      fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(1));
+    }
+    store.get(keys_of(entry(0)));
+    EXPECT_LE(store.usage().bytes, 1'000'000);
+  }
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(store.get(keys_of(entry(i))).size(), i != 1) << i;
+  EXPECT_EQ(store.usage().blobs, 5);
+
+  write_file(root_ / "blobs/notes.txt", "not the store's");
+  EXPECT_EQ(store.trim(0).bytes, 0);
+  EXPECT_THAT(files_under(root_ / "blobs"), testing::ElementsAre(root_ / "blobs/notes.txt"));
+}
+
+TEST_F(LocalStoreTest, AFolderThatIsNoStoreIsNotTrimmed) {
+  store_.put(entries_);
+  fs::remove(root_ / "FORMAT");
+  store_.trim(0);
+  EXPECT_EQ(get_all(), entries_);
+}
+
 TEST_F(LocalStoreTest, AnotherFormatIsRefusedByNameAndLeftAlone) {
   fs::create_directories(root_);
   write_file(root_ / "FORMAT", "stoker local 2\n");

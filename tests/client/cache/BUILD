@@ -6,7 +6,9 @@ stoker_cc_test(
         "bad_server_test.cc",
         "cache_fixture.h",
         "fake_server.h",
+        "lease_test.cc",
         "sharing_test.cc",
+        "trust_test.cc",
     ],
     deps = [
         "//artifact:error",
@@ -16,5 +18,6 @@ stoker_cc_test(
         "//client/cache:server_client",
         "//tests/artifact/store:fixtures",
         "//tests/cache_server:fixtures",
+        "@stoker_deps//:crypto",
     ],
 )

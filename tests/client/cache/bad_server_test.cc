@@ -25,9 +25,10 @@ class BadServerTest : public test::CacheFixture {
   void expect_build_survives(const std::string& url, const std::string& cause,
                              Patience patience = {}) {
     const test::ScratchDirectory machine;
-    LayeredCache cache(std::make_unique<artifact::LocalStore>(machine / "store"),
-                       std::make_unique<ServerClient>(ServerUrl::parse(url), "", patience),
-                       collect_warnings());
+    LayeredCache cache(
+        std::make_unique<artifact::LocalStore>(machine / "store"),
+        std::make_unique<ServerClient>(ServerUrl::parse(url), ServerAccess(), patience),
+        collect_warnings());
     EXPECT_EQ(build(cache), kKernels);
     EXPECT_EQ(build(cache), 0);
     EXPECT_THAT(warnings_, testing::Each(HasSubstr(url)));
@@ -125,7 +126,7 @@ TEST_F(RequestTest, CarriesThePrefixAndTheTokenAndExpectsNothing) {
   for (const char* text : {"tok", "tok\n", "\xEF\xBB\xBFtok\r\n"}) {
     const FakeServer server(200, artifact::encode_keys({}));
     artifact::write_file(scratch_ / "token", text);
-    open({.url = server.url() + "/a/b/", .token_file = scratch_ / "token"})->put(entries_);
+    open({.url = server.url() + "/a/b/", .access = {scratch_ / "token"}})->put(entries_);
     const std::string request = server.requests().at(0);
     EXPECT_THAT(request.substr(0, request.find("\r\n\r\n") + 2),
                 AllOf(StartsWith("PUT /a/b/v1/entries "),
@@ -135,7 +136,7 @@ TEST_F(RequestTest, CarriesThePrefixAndTheTokenAndExpectsNothing) {
 
 TEST_F(RequestTest, IsNotSentWithoutAUsableToken) {
   const FakeServer server(401, "");
-  const CacheSettings settings{.url = server.url(), .token_file = scratch_ / "token"};
+  const CacheSettings settings{.url = server.url(), .access = {scratch_ / "token"}};
   EXPECT_EQ(build(settings), kKernels);
   expect_one_warning("token: No such file");
   for (const char* text : {"", "\r\n", "two\r\nlines"}) {

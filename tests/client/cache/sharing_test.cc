@@ -26,7 +26,7 @@ class SharingTest : public test::CacheFixture {
     return requests_ - before;
   }
 
-  test::TestServer server_{scratch_ / "server"};
+  test::TestServer server_{scratch_ / "server", {.hot_bytes = 0}};  // Memory would hide damage.
   uint64_t requests_ = 0;
 };
 
@@ -147,7 +147,13 @@ TEST_F(SettingsTest, ComeFromTheEnvironment) {
   EXPECT_EQ(with("STOKER_CACHE_DIR", "d").directory, "d");
   EXPECT_EQ(with("STOKER_CACHE_URL", "").url, std::nullopt);
   EXPECT_EQ(with("STOKER_CACHE_URL", "u").url, "u");
-  EXPECT_EQ(with("STOKER_TOKEN_FILE", "t").token_file, "t");
+  EXPECT_EQ(with("STOKER_TOKEN_FILE", "t").access.token_file, "t");
+  EXPECT_EQ(with("STOKER_CA_FILE", "c").access.ca_file, "c");
+  EXPECT_EQ(with("STOKER_SIGNING_KEY", "s").signing_key, "s");
+  EXPECT_EQ(with("STOKER_TRUSTED_KEYS", "k").trusted_keys, "k");
+  EXPECT_EQ(with("STOKER_CACHE_SIZE", "2K").max_local_bytes, 2048);
+  EXPECT_THAT(test::error_of([&] { with("STOKER_CACHE_SIZE", "big"); }),
+              HasSubstr("STOKER_CACHE_SIZE: 'big'"));
 }
 
 TEST_F(SettingsTest, NoLayersIsAlwaysAMiss) {
@@ -159,7 +165,8 @@ TEST_F(SettingsTest, NoLayersIsAlwaysAMiss) {
 TEST_F(SettingsTest, AMalformedUrlIsAUsageErrorThatRepeatsNoSecret) {
   for (const char* url : {"localhost:1", "127.0.0.1", "redis://localhost", "file:///a", "http://",
                           "http://localhost:99999", "http://local host", "http://localhost/#a",
-                          "http://localhost/?token=secret", "http://me:secret@localhost"}) {
+                          "http://localhost/ns/Team", "http://localhost/?token=secret",
+                          "http://me:secret@localhost"}) {
     EXPECT_THROW(open({.url = url}), UsageError) << url;
     EXPECT_THAT(test::error_of([&] { open({.url = url}); }), Not(HasSubstr("secret")));
   }

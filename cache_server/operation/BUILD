@@ -1,0 +1,31 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+load("//bazel/private:embed.bzl", "stoker_embed")
+
+package(default_visibility = [
+    "//cache_server:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+stoker_embed(
+    name = "page_files",
+    files = {"page_head.html": "kPageHead"},
+    namespace = "stoker::cache_server",
+)
+
+stoker_cc_library(
+    name = "operation",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        ":page_files",
+        "//artifact:digest",
+        "//artifact:error",
+        "//artifact/store:batch",
+        "//artifact/store:settings_text",
+        "//cache_server/auth",
+        "//cache_server/storage",
+        "@stoker_deps//:json",
+        "@stoker_deps//:prometheus",
+        "@stoker_deps//:spdlog",
+    ],
+)
