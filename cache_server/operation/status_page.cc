@@ -88,7 +88,8 @@ Html section(const std::string& name, const NamespaceStatistics& space) {
   html += element("div class=figures",
                   {hit_rate("Hit rate", space.hits, space.misses),
                    figure("Compile time saved", artifact::format_duration(saved), "of one core"),
-                   figure("Space", format_size(space.bytes), to_string(space.entries) + " entries"),
+                   figure("Space", format_size(space.bytes),
+                          to_string(space.entries) + (space.entries == 1 ? " entry" : " entries")),
                    hit_rate("Bazel actions", space.bazel_hits, space.bazel_misses)});
   if (space.conflicts > 0) {
     html += element("p class=bad", {"Different results refused for a key that had one: " +
