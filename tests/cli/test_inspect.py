@@ -50,3 +50,29 @@ def test_a_size_that_the_model_lacks_is_wrong_usage(bundle):
     (name,) = inspect(bundle)["variants"][0]["shape"]
     message = harness.run_stoker("inspect", bundle, "--shape", "length=3", status=2).stderr
     assert f"--shape names length, but the model's dynamic sizes are: {name}." in message
+
+
+@pytest.mark.parametrize(("asked", "rows"), [(None, 64), (3, 3), (1000, 64)])
+def test_bytes_are_counted_at_a_stated_shape(bundle, asked, rows):
+    (name,) = inspect(bundle)["variants"][0]["shape"]
+    flags = ["--shape", f"{name}={asked}"] if asked else []
+    report = inspect(bundle, *flags)
+    (variant,) = report["variants"]
+    assert variant["shape"] == {name: rows}
+    softmax = 2 * rows * WIDTH * 4
+    assert variant["bytes_moved"] == variant["least_bytes"] == softmax + 2 * 8 * 8
+    assert {kernel["least_bytes"] for kernel in report["kernels"]} == {softmax, 2 * 8 * 8}
+    text = harness.run_stoker("inspect", bundle, *flags).stdout
+    assert f"at {name}={rows}, a call's kernels move" in text
+    assert "moves 128 bytes, and the least possible is 128 bytes" in text
+
+
+def test_work_at_load_is_shown_apart(tmp_path):
+    module = torch.nn.Sequential(torch.nn.Conv2d(8, 8, 3), torch.nn.BatchNorm2d(8)).eval()
+    bundle = harness.compile_model(module, tmp_path, [torch.ones(1, 8, 6, 6)]).bundle
+    report = inspect(bundle)
+    at_load = sum(kernel["setup_launches"] for kernel in report["kernels"])
+    assert at_load == report["setup"]["launches"] > 0
+    assert sum(kernel["launches"] for kernel in report["kernels"]) == report["launches"]
+    per_call, setup = harness.run_stoker("inspect", bundle).stdout.split("Kernels, once at load")
+    assert "aten.conv2d" in per_call and "aten.batch_norm" in setup
