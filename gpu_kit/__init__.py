@@ -1,0 +1,1 @@
+"""Checks and times Stoker on a GPU host. docs/gpu-kit.md is its manual."""
