@@ -31,6 +31,7 @@ void visit_step_buffers(StepType& step, const Visitor& visit) {
         if (auto* pointer = std::get_if<PointerArgument>(&argument)) visit(pointer->buffer);
       }
     }
+    for (auto& witness : launch->witnesses) visit(witness.place.buffer);
   } else if (auto* branch = std::get_if<Branch>(&step)) {
     visit_argument_buffers(branch->predicate, visit);
     for (auto& operand : branch->operands) visit(operand.buffer);
@@ -110,6 +111,7 @@ void for_each_expr(Program& program, const std::function<void(Expr&)>& visit) {
       [&](Launch& launch) {
         visit(launch.bytes_moved);
         visit(launch.least_bytes);
+        for (Witness& witness : launch.witnesses) for_each_expr(witness.place, visit);
         for (KernelChoice& choice : launch.choices) {
           visit(choice.guard);
           visit(choice.blocks);

@@ -178,6 +178,15 @@ struct KernelChoice {
   bool operator==(const KernelChoice&) const = default;
 };
 
+// Once its launch has run, `place` holds what the graph's step left in `graph_buffer`. That is how
+// a wrong result is traced to a kernel.
+struct Witness {
+  BufferId graph_buffer = 0;
+  TensorRef place;
+
+  bool operator==(const Witness&) const = default;
+};
+
 // Runs the first choice whose guard holds. The last is the general one, and always does.
 struct Launch {
   std::vector<KernelChoice> choices;
@@ -185,6 +194,7 @@ struct Launch {
   // For reports: what the kernel loads and stores, and the same if it met each element once.
   Expr bytes_moved;
   Expr least_bytes;
+  std::vector<Witness> witnesses;
 
   bool operator==(const Launch&) const = default;
 };

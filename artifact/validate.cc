@@ -126,6 +126,7 @@ class Validator {
     require(!launch.choices.empty() && launch.choices.back().guard == 1,
             "a launch has no general kernel");
     for (const NodeId node : launch.nodes) check_node(node);
+    for (const Witness& witness : launch.witnesses) check_views(witness.place);
     for (const KernelChoice& choice : launch.choices) {
       require_below(choice.kernel, kernel_count_, "a kernel does not exist");
       require(choice.threads > 0, "a launch has no threads");

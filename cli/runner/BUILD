@@ -5,12 +5,14 @@ stoker_cc_library(
     name = "verification",
     srcs = [
         "comparison.cc",
+        "excerpt.cc",
         "samples.cc",
         "shapes.cc",
         "timings.cc",
     ],
     hdrs = [
         "comparison.h",
+        "excerpt.h",
         "samples.h",
         "shapes.h",
         "timings.h",
@@ -31,6 +33,11 @@ stoker_cc_binary(
     srcs = [
         "bench.cc",
         "commands.h",
+        "compare_values.cc",
+        "compare_values.h",
+        "diagnosis.cc",
+        "diagnosis.h",
+        "libtorch.cc",
         "main.cc",
         "run.cc",
         "sampled_model.cc",
@@ -41,6 +48,7 @@ stoker_cc_binary(
     deps = [
         ":verification",
         "//artifact:error",
+        "//artifact:file",
         "//cli:exit_status",
         "//client/runtime",
         "@stoker_deps//:cli11",

@@ -26,10 +26,15 @@ struct SampleOptions {
 void run(const ModelOptions& model, const std::vector<std::string>& flags,
          const std::filesystem::path& outputs);
 
-// Prints the errors, and returns whether the model matches eager.
-bool verify(const ModelOptions& model, const SampleOptions& options);
+// Prints the errors, and returns whether the model matches eager. If not, it names the first kernel
+// that differs, and writes that alone into the folder `reproducer`.
+bool verify(const ModelOptions& model, const SampleOptions& options,
+            const std::filesystem::path& reproducer);
 
 // Prints the latency beside that of eager, and spends about `seconds` on each shape.
 void bench(const ModelOptions& model, const SampleOptions& options, double seconds);
+
+// Prints LibTorch's version and path, and last "with CUDA" or "without CUDA".
+void describe_libtorch();
 
 }  // namespace stoker::cli

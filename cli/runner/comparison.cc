@@ -9,6 +9,8 @@
 namespace stoker::cli {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 constexpr double kEagerErrorFactor = 4;
 
 double median_magnitude(std::span<const double> values) {
@@ -23,6 +25,41 @@ double median_magnitude(std::span<const double> values) {
 }
 
 bool identical(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+std::string to_text(const Diagnosis& diagnosis) {
+  std::string text;
+  const auto describe = [&](std::string_view role, const Diagnosis::Kernel& kernel) {
+    text += fmt::format("  {} {}, which computes:\n", role, kernel.name);
+    for (const std::string& op : kernel.operators) text += fmt::format("    {}\n", op);
+  };
+  if (!diagnosis.kernels.empty()) {
+    describe("The first kernel that differs is", diagnosis.kernels.back());
+    text += fmt::format("  Of its result, {}.\n", diagnosis.problem);
+    for (const auto& kernel : std::span(diagnosis.kernels).first(diagnosis.kernels.size() - 1)) {
+      describe("Eager has nothing to compare with what it reads from", kernel);
+    }
+  }
+  if (!diagnosis.note.empty()) text += fmt::format("  {}\n", diagnosis.note);
+  if (!diagnosis.reproducer.empty()) {
+    text += fmt::format(
+        "  This is Stoker's fault. Please report it, with the files of this reproducer, which "
+        "hold\n"
+        "  some of your model's values:\n    {}\n",
+        diagnosis.reproducer);
+  }
+  return text;
+}
+
+Json to_json(const Diagnosis& diagnosis) {
+  Json kernels = Json::array();
+  for (const auto& [name, operators] : diagnosis.kernels) {
+    kernels.push_back({{"name", name}, {"operators", operators}});
+  }
+  return {{"kernels", kernels},
+          {"problem", diagnosis.problem},
+          {"reproducer", diagnosis.reproducer},
+          {"note", diagnosis.note}};
+}
 
 }  // namespace
 
@@ -79,11 +116,10 @@ std::string to_text(const CaseReport& report) {
     text += fmt::format("  {:<10} {:<24} error {:.2e}  eager's {:.2e}  {}\n", name, type, error,
                         eager_error, problem.empty() ? "ok" : "WRONG: " + problem);
   }
-  return text;
+  return report.diagnosis ? text + to_text(*report.diagnosis) : text;
 }
 
 std::string to_json(std::span<const CaseReport> reports, const std::string& device) {
-  using Json = nlohmann::ordered_json;
   Json cases = Json::array();
   for (const CaseReport& report : reports) {
     Json tensors = Json::array();
@@ -99,6 +135,7 @@ std::string to_json(std::span<const CaseReport> reports, const std::string& devi
                      {"matches", report.matches()},
                      {"note", report.note},
                      {"tensors", tensors}});
+    if (report.diagnosis) cases.back()["diagnosis"] = to_json(*report.diagnosis);
   }
   const Json json = {{"matches", std::ranges::all_of(reports, &CaseReport::matches)},
                      {"device", device},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,10 +25,25 @@ double tolerance_floor(artifact::DType dtype);
 Comparison compare_floats(std::span<const double> actual, std::span<const double> eager,
                           std::span<const double> exact, artifact::DType dtype);
 
+// Where a wrong result starts.
+struct Diagnosis {
+  struct Kernel {
+    std::string name;
+    std::vector<std::string> operators;  // "aten.relu.default at model.py:7"
+  };
+
+  // The first whose result differs, after those that feed it and have no counterpart in eager.
+  std::vector<Kernel> kernels;
+  std::string problem;
+  std::string reproducer;  // the command that runs it
+  std::string note;        // why there is no kernel, or no reproducer
+};
+
 struct CaseReport {
   std::string shape;  // "batch=3,seq=7"
   std::string note;
   std::vector<Comparison> comparisons;
+  std::optional<Diagnosis> diagnosis;
 
   bool matches() const;
 };

@@ -61,6 +61,11 @@ ExitStatus dispatch(int argc, char** argv) {
   CLI::App& verify_command = *app.add_subcommand(
       "verify", "Compare a model with eager PyTorch; weights and inputs not given are random");
   add_sample_options(verify_command, model, options);
+  std::filesystem::path reproducer;
+  verify_command
+      .add_option("--reproducer", reproducer,
+                  "Where to write a kernel that differs [default: M-reproducer]")
+      ->type_name("DIR");
   verify_command.footer("Example:\n  stoker verify encoder.stk --device sim --shape batch=3,seq=7");
 
   double seconds = 1;
@@ -74,12 +79,20 @@ ExitStatus dispatch(int argc, char** argv) {
   bench_command.footer(
       "Example:\n  stoker bench encoder.stk --shape batch=1,seq=128 --cuda-graphs");
 
+  // For `stoker doctor`, and not part of the public surface.
+  const CLI::App& libtorch_command = *app.add_subcommand("libtorch")->group("");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kDone : kWrongUsage;
   }
-  if (verify_command.parsed()) return verify(model, options) ? kDone : kFailed;
+  if (libtorch_command.parsed()) {
+    describe_libtorch();
+    return kDone;
+  }
+  if (reproducer.empty()) reproducer = model.bundle.stem().concat("-reproducer");
+  if (verify_command.parsed()) return verify(model, options, reproducer) ? kDone : kFailed;
   bench_command.parsed() ? bench(model, options, seconds) : run(model, flags, outputs);
   return kDone;
 }

@@ -37,7 +37,7 @@ void add_missing_weights(const artifact::Signature& signature, TensorMap& weight
 }  // namespace
 
 SampledModel::SampledModel(const ModelOptions& model, const SampleOptions& options)
-    : inputs_(model.inputs), seed_(options.seed), random_(options.seed) {
+    : inputs_(model.inputs), seed_(options.seed), random_(options.seed), device_(model.device) {
   artifact::Bundle bundle = artifact::read_bundle(model.bundle);
   const artifact::Signature signature = bundle.variants.at(0).signature;
   for (const std::string& text : options.shapes) {
@@ -85,7 +85,7 @@ std::vector<Value> SampledModel::random_inputs(const CallShape& shape) {
   for (const auto [min, limit] : {IntegerRange{0, INT64_MAX}, {1, INT64_MAX}, {0, 2}}) {
     std::vector<Value> inputs = draw(min, limit);
     try {
-      run_graph(parameters(variant, inputs), selection, c10::kCPU, Precision::kAsCaptured);
+      run_graph(variant, parameters(variant, inputs), selection, c10::kCPU, Precision::kAsCaptured);
       return inputs;
     } catch (const Error&) {  // the command reports the last failure
     }
@@ -108,7 +108,8 @@ std::vector<at::Tensor> SampledModel::parameters(const artifact::Variant& varian
   return tensors;
 }
 
-Trace SampledModel::run_graph(const std::vector<at::Tensor>& parameters,
+Trace SampledModel::run_graph(const artifact::Variant& variant,
+                              const std::vector<at::Tensor>& parameters,
                               const artifact::Selection& selection, c10::Device device,
                               Precision precision) const {
   Trace trace;
@@ -119,11 +120,24 @@ Trace SampledModel::run_graph(const std::vector<at::Tensor>& parameters,
         copy_as(parameter, device, precision == Precision::kFloat64 ? client::widen(type) : type));
     buffers.push_back({trace.parameters.back().alias()});
   }
-  const client::Executor executor(instance_->bundle().variants[selection.variant], device,
-                                  precision);
+  const client::Executor executor(variant, device, precision);
   at::manual_seed(seed_);
   trace.outputs = executor.run(std::move(buffers), selection);
   return trace;
+}
+
+std::vector<Value> SampledModel::run_bundle(artifact::Bundle bundle,
+                                            std::vector<Value> inputs) const {
+  const bool has_weights = !bundle.variants.front().signature.weights.empty();
+  client::Instance other(std::move(bundle), instance_->name(),
+                         {.weights = has_weights ? weights_ : TensorMap(), .device = device_});
+  for (Value& input : inputs) {
+    if (auto* tensor = std::get_if<at::Tensor>(&input)) *tensor = tensor->clone();
+  }
+  at::manual_seed(seed_);
+  std::vector<Value> outputs = other.call(inputs).outputs;
+  other.check();
+  return outputs;
 }
 
 std::string shape_label(const artifact::Signature& signature, const artifact::Selection& selection,

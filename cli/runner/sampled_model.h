@@ -32,8 +32,12 @@ class SampledModel {
   std::vector<at::Tensor> parameters(const artifact::Variant& variant,
                                      std::span<const Value> inputs) const;
   // On copies of the parameters.
-  Trace run_graph(const std::vector<at::Tensor>& parameters, const artifact::Selection& selection,
-                  c10::Device device, client::Precision precision) const;
+  Trace run_graph(const artifact::Variant& variant, const std::vector<at::Tensor>& parameters,
+                  const artifact::Selection& selection, c10::Device device,
+                  client::Precision precision) const;
+  // Loads another bundle, with these weights and on this device, and calls it on copies of
+  // `inputs`.
+  std::vector<Value> run_bundle(artifact::Bundle bundle, std::vector<Value> inputs) const;
 
  private:
   std::vector<Value> random_inputs(const CallShape& shape);
@@ -43,6 +47,7 @@ class SampledModel {
   std::mt19937_64 random_;
   std::vector<CallShape> shapes_;
   TensorMap weights_;
+  std::string device_;
   std::optional<client::Instance> instance_;
 };
 

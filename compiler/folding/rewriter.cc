@@ -23,6 +23,10 @@ Computation Rewriter::run(const Computation& old, const Outcome& outcome,
     rename_buffers(output, [&](ValueId id) { return rewriter.handed_back(id); });
   }
   for (auto& [parameter, value] : rewritten.mutated_parameters) value = rewriter.handed_back(value);
+  rewritten.captured.clear();
+  for (const auto& [buffer, value] : old.outcome.captured) {
+    if (const auto& tensor = rewriter.rewritten_[value]) rewritten.captured[buffer] = tensor->id();
+  }
   return {std::move(rewriter.graph_), std::move(rewritten), old.first_weight};
 }
 

@@ -42,7 +42,8 @@ class NestBuilder {
     Coordinates coordinates = simplify(unflatten(position, shape), ranges_);
     nest_.origins.insert(graph_.origin(member.value));
 
-    Store store{.target = home_of(graph_, member.value), .offset = position};
+    Store store{
+        .target = home_of(graph_, member.value), .offset = position, .member = member.value};
     if (const auto* scatter = value.as<primitive::Scatter>()) {
       store.value = read(value.operands[1], coordinates, 1);
       const Coordinates target = locate(scatter->target, value, coordinates, store.mask);

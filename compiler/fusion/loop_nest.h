@@ -71,6 +71,7 @@ struct Store {
   Expr mask = 1;
   int value = 0;
   bool in_place = false;
+  ValueId member = 0;  // what the target then holds
 };
 
 // A load or a store of a nest, which must outlive it.

@@ -166,6 +166,8 @@ struct Outcome {
   // A buffer's number here is a `ValueId`. A parameter stands for its memory after all mutation.
   std::vector<artifact::Argument> outputs;
   std::map<BufferId, ValueId> mutated_parameters;  // and their last values
+  // The captured buffers that values stand for, whether or not anything needs them.
+  std::map<BufferId, ValueId> captured;
 };
 
 }  // namespace stoker::compiler

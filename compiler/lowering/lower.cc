@@ -86,7 +86,7 @@ class Lowering {
         throw Error(describe(origins[node]) + ": its arguments do not fit its recorded result");
       }
     }
-    Outcome outcome{.mutated_parameters = memory_.mutated_parameters()};
+    Outcome outcome{.mutated_parameters = memory_.mutated_parameters(), .captured = captured_};
     for (const Argument& output : program_.outputs) outcome.outputs.push_back(lower_output(output));
     // A last value is written back after all others are computed. It must not be memory that an
     // earlier write-back has changed by then.
@@ -150,12 +150,14 @@ class Lowering {
       IndexMap map = lowered.views[index];
       const Tensor value = memory_.read(input()).view(map).with_shape(type.shape);
       map.shape = type.shape;
+      if (result) captured_[result->buffer] = value.id();
       if (result && form.copies) memory_.define(result->buffer, value);
       if (result && !form.copies)
         memory_.define_view(result->buffer, input(), map, lowered.overlaps);
       return;
     }
     const Tensor value = lowered.tensors[index].to(type.dtype).with_shape(type.shape);
+    if (result) captured_[result->buffer] = value.id();
     if (form.in_place) {
       // The result is defined first, so that the write knows who will look at it.
       const Shape shape = memory_.read(input()).shape();
@@ -199,6 +201,7 @@ class Lowering {
   TensorGraph& graph_;
   Memory memory_;
   std::vector<ValueId> parameters_;
+  std::map<BufferId, ValueId> captured_;
   std::map<ValueId, int> owners_;  // the storage that each returned value stands for
 };
 

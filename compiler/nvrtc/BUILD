@@ -6,6 +6,7 @@ stoker_cc_library(
     hdrs = glob(["*.h"]),
     linkopts = ["-ldl"],
     visibility = [
+        "//cli:__subpackages__",
         "//compiler:__subpackages__",
         "//tests:__subpackages__",
     ],

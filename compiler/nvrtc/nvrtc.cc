@@ -50,7 +50,7 @@ fs::path find_library() {
       return fs::canonical(folder / kLibraryName);
     }
   }
-  throw Error(
+  throw Nvrtc::NotInstalled(
       fmt::format("cannot find {}. Install CUDA {}'s NVRTC, and set CUDA_HOME, or "
                   "STOKER_NVRTC to the library's path.",
                   kLibraryName, kCudaMajor));

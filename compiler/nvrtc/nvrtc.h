@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "artifact/architecture.h"
+#include "artifact/error.h"
 
 namespace stoker::compiler {
 
@@ -19,14 +20,20 @@ struct KernelImages {
 // that. Thread-safe.
 class Nvrtc {
  public:
+  class NotInstalled : public Error {
+   public:
+    using Error::Error;
+  };
+
   // Takes $STOKER_NVRTC, or else looks where Stoker was built, then in conda's and CUDA's usual
-  // places. Throws `Error` if it finds none.
+  // places. Throws `NotInstalled` if it finds none.
   Nvrtc();
   ~Nvrtc();
 
   // Names everything but the source that decides a cubin's bytes.
   std::string fingerprint(artifact::Architecture architecture) const;
   int cuda_version() const { return cuda_version_; }
+  const std::filesystem::path& library() const { return library_; }
 
   // Throws `UsageError` for an architecture that this NVRTC does not know.
   KernelImages compile(const std::string& source, artifact::Architecture architecture);

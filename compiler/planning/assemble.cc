@@ -3,6 +3,7 @@
 #include <map>
 
 #include "compiler/graph/layout.h"
+#include "compiler/planning/witnesses.h"
 
 namespace stoker::compiler {
 namespace {
@@ -31,8 +32,7 @@ class Assembler {
     }
   }
 
-  void add(const LoopNest& nest, KernelTable& kernels) {
-    Step launch = generate(nest, graph_, kernels);
+  void add(Step launch) {
     rename_buffers(launch, [this](ValueId id) { return buffer_of(id); });
     plan_.steps.push_back(std::move(launch));
   }
@@ -101,9 +101,12 @@ artifact::Program assemble(const artifact::Program& captured, const TensorGraph&
                            const Outcome& outcome, const std::vector<Task>& tasks,
                            KernelTable& kernels) {
   Assembler assembler(captured, graph);
+  const Witnesses witnesses(graph, outcome, tasks);
   for (const Task& task : tasks) {
     if (const auto* nest = std::get_if<LoopNest>(&task)) {
-      assembler.add(*nest, kernels);
+      artifact::Launch launch = generate(*nest, graph, kernels);
+      launch.witnesses = witnesses.of(*nest);
+      assembler.add(std::move(launch));
     } else {
       assembler.add(std::get<ValueId>(task));
     }

@@ -1,15 +1,13 @@
 """The demo's encoder from the command line: its machine code, its faults and its refusals."""
 
-import hashlib
 import json
 import os
 import re
 import runpy
-import struct
-import subprocess
 import urllib.request
 from pathlib import Path
 
+import damaged_kernels
 import harness
 import pytest
 import torch
@@ -40,53 +38,15 @@ def test_the_sass_has_wide_accesses_and_no_spills(encoder, check_machine_code):
     check_machine_code(encoder.bundle)
 
 
-def zstd(data, *flags):
-    return subprocess.run(
-        ["zstd", "-c", *flags], input=data, capture_output=True, check=True
-    ).stdout
-
-
-def with_blob_replaced(bundle, old, new):
-    """Follows docs/bundle-format.md, and mends the digests so that the bundle still loads."""
-    old_digest, new_digest = hashlib.sha256(old).digest(), hashlib.sha256(new).digest()
-    result, position = bundle[:16], 16
-    while position < len(bundle):
-        digest, _, length = struct.unpack_from("<32sQQ", bundle, position)
-        record = bundle[position : position + 48 + length]
-        if position == 16 or digest == old_digest:
-            blob = zstd(record[48:], "-d").replace(
-                old_digest.hex().encode(), new_digest.hex().encode()
-            )
-            blob = new if digest == old_digest else blob
-            frame = zstd(blob)
-            record = (
-                struct.pack("<32sQQ", hashlib.sha256(blob).digest(), len(blob), len(frame)) + frame
-            )
-        result += record
-        position += 48 + length
-    return result
-
-
 def test_corrupting_any_one_kernel_fails_the_comparison(encoder, tmp_path):
     def check(compiled):
         for sizes in samples.sample_sizes(DECLARATION):  # those of `stoker_model_test`
             compiled.check(**samples.sample_inputs(encoder.module, DECLARATION, sizes))
 
     check(encoder)
-    listing = harness.run_stoker("inspect", encoder.bundle, "--json", "--source").stdout
-    kernels = json.loads(listing)["kernels"]
-    assert len(kernels) >= 5
-    for kernel in kernels:
-        # The first value that the kernel stores changes its sign, or as a bool its truth.
-        source = kernel["source"]
-        wrong = r"\1!\2;" if "bool* __restrict__ out0" in source else r"\1-\2;"
-        damaged, count = re.subn(
-            r"((?:result0\[lane\]|out0\[.*\]) = )(.*);", wrong, source, count=1
-        )
-        assert count == 1
-        bundle = tmp_path / f"{kernel['name']}.stk"
-        original = encoder.bundle.read_bytes()
-        bundle.write_bytes(with_blob_replaced(original, source.encode(), damaged.encode()))
+    damaged = dict(damaged_kernels.bundles(encoder.bundle, tmp_path))
+    assert len(damaged) >= 5
+    for bundle in damaged.values():
         with pytest.raises(AssertionError, match="against float64"):
             check(harness.Compiled(encoder.module, bundle, {}))
 
