@@ -27,6 +27,7 @@ stoker_cc_binary(
         "//artifact/store:batch",
         "//artifact/store:settings_text",
         "//cache_server/auth",
+        "//cli/doctor",
         "//cli/serve",
         "//client/cache",
         "//client/simulator:image",

@@ -83,7 +83,7 @@ void print_variant(const Bundle& bundle, size_t index, const compiler::HotShape&
   fmt::print("\nVariant {} of {}{}, graph {:.16}\n", index + 1, bundle.variants.size(),
              variant.specialized ? " (a hot shape)" : "", variant.graph_hash.hex());
   const PlanSummary summary = summarize(variant);
-  fmt::print("  {} become {}\n", counted(variant.origins.size(), "node"), counts(summary));
+  fmt::print("  {}, compiled into {}\n", counted(variant.origins.size(), "node"), counts(summary));
   if (variant.plan.setup_steps > 0) {
     fmt::print("  after {}, once at load\n", counts(summarize(variant, Phase::kSetup)));
   }

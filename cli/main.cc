@@ -4,6 +4,7 @@
 
 #include "cli/cache_commands.h"
 #include "cli/compile.h"
+#include "cli/doctor/doctor.h"
 #include "cli/exit_status.h"
 #include "cli/hand_over.h"
 #include "cli/inspect.h"
@@ -133,6 +134,16 @@ void add_token_command(CLI::App& app, TokenArguments& arguments) {
   command.callback([&] { add_token(arguments); });
 }
 
+void add_doctor(CLI::App& app, DoctorArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("doctor", "Check this machine, and say how to mend it");
+  command
+      .add_option("--cache", arguments.cache_url, "A cache server, in place of $STOKER_CACHE_URL")
+      ->type_name("URL");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.footer("Example:\n  stoker doctor --cache http://127.0.0.1:7878");
+  command.callback([&] { doctor(arguments); });
+}
+
 ExitStatus dispatch(int argc, char** argv) {
   CLI::App app("Compiles PyTorch models into fused CUDA kernels, and shares them.", "stoker");
   app.set_version_flag("--version", kVersion);
@@ -142,11 +153,14 @@ ExitStatus dispatch(int argc, char** argv) {
   ServeArguments serve_arguments;
   CacheArguments cache_arguments;
   TokenArguments token_arguments;
+  DoctorArguments doctor_arguments;
   add_compile(app, compile_arguments);
   add_inspect(app, inspect_arguments);
   add_serve(app, serve_arguments);
   add_cache_commands(app, cache_arguments);
   add_token_command(app, token_arguments);
+  add_doctor(app, doctor_arguments);
+  if (argc > 1 && argv[1] == std::string_view("libtorch")) hand_over_to_runner(argv);  // for doctor
   for (const auto& [name, summary] : {std::pair("run", "Run a model once, from files to a file"),
                                       std::pair("verify", "Compare a model with eager PyTorch"),
                                       std::pair("bench", "Time a model beside eager PyTorch")}) {

@@ -48,6 +48,9 @@ class ServerClient {
   std::vector<artifact::Digest> upload(const artifact::Batch& batch);
   void describe(const artifact::ModelNote& note);
 
+  // It needs no token.
+  void require_ready() { call("GET", "/readyz"); }
+
   // These two return JSON.
   std::string statistics();
   std::string collect_garbage(std::optional<uint64_t> max_bytes);

@@ -27,6 +27,20 @@ Expr bytes_visited(const Access& access, const LoopNest& nest) {
   return rows * columns * size_of(access.dtype);
 }
 
+// A broadcast leaves digits of the position out of the offset. Those of a fixed range are exact,
+// and the buffer's size bounds the rest.
+Expr distinct_bytes(const Access& access, const LoopNest& nest, const TensorGraph& graph) {
+  const Ranges ranges = nest.ranges(graph.ranges());
+  const Expr visited = bytes_visited(access, nest);
+  double combinations = size_of(access.dtype);
+  for (const auto& [stride, digit] : linear_form(*access.offset).terms) {
+    const auto [low, high] = ranges.bounds(digit);
+    combinations *= static_cast<double>(high) - static_cast<double>(low) + 1;
+  }
+  if (combinations >= static_cast<double>(ranges.bounds(visited).high)) return visited;
+  return min(visited, static_cast<int64_t>(combinations));
+}
+
 }  // namespace
 
 double typical_bytes(const TensorGraph& graph, ValueId value) {
@@ -61,13 +75,14 @@ SymbolId contiguous_variable(const LoopNest& nest, const Ranges& sizes) {
 }
 
 Expr bytes_reached(const Access& access, const LoopNest& nest, const TensorGraph& graph) {
-  return simplify(min(bytes_visited(access, nest), bytes_in(graph[access.buffer])), graph.ranges());
+  return simplify(min(distinct_bytes(access, nest, graph), bytes_in(graph[access.buffer])),
+                  graph.ranges());
 }
 
 Expr least_bytes(const LoopNest& nest, const TensorGraph& graph) {
   std::map<ValueId, Expr> by_buffer;
   for (const Access& access : nest.accesses()) {
-    by_buffer[access.buffer] = by_buffer[access.buffer] + bytes_visited(access, nest);
+    by_buffer[access.buffer] = by_buffer[access.buffer] + distinct_bytes(access, nest, graph);
   }
   Expr total;
   for (const auto& [buffer, bytes] : by_buffer) {

@@ -27,7 +27,7 @@ std::string replaced(std::string text, const std::string& old, const std::string
 const std::string kProgram =
     R"([1,[[["float32",["s0",3]],[3,1],false],[["float32",["s0",3]],[3,1],false]],)"
     R"([["call",["fallback","aten.mul.Scalar",[["self",["tensor",[0,null]],false],)"
-    R"(["other",["float","0.5"],false]],[["buffer",1]],0]]],[["tensor",[1,null]]]])";
+    R"(["other",["float","0.5"],false]],[["buffer",1]],0]]],[["tensor",[1,null]]],0])";
 
 TEST(ProgramCodecTest, WritesTheDocumentedText) {
   const Buffer buffer{{DType::kFloat32, {Expr::symbol(0), 3}}, {3, 1}};

@@ -1,5 +1,7 @@
 """What is fused follows from the loops' shapes alone, so these are all written out by hand."""
 
+import json
+
 import harness
 import pytest
 import torch
@@ -82,6 +84,19 @@ def test_a_scattered_store_is_fused_only_while_a_launch_costs_more(tmp_path, row
         return weights, weights.T.contiguous()
 
     assert harness.check(function, tmp_path, torch.randn(rows, 512))["launches"] == launches
+
+
+def test_a_rotary_embedding_reads_each_element_once(tmp_path):
+    def function(x, cos, sin):
+        return x * cos + torch.cat([-x[..., 32:], x[..., :32]], -1) * sin
+
+    inputs = torch.randn(5, 3, 64), torch.randn(5, 1, 64), torch.randn(5, 1, 64)
+    compiled = harness.compile_model(function, tmp_path, inputs)
+    compiled.check(*inputs)
+    (kernel,) = json.loads(harness.run_stoker("inspect", compiled.bundle, "--json").stdout)[
+        "kernels"
+    ]
+    assert kernel["bytes_moved"] == kernel["least_bytes"] == 4 * 5 * (3 + 1 + 1 + 3) * 64
 
 
 def test_siblings_over_slices_of_one_input_share_a_kernel(tmp_path):

@@ -1,0 +1,17 @@
+load("//bazel/private:cc.bzl", "stoker_cc_library")
+
+stoker_cc_library(
+    name = "doctor",
+    srcs = glob(["*.cc"]) + ["checkups.h"],
+    hdrs = ["doctor.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = [
+        "//artifact:error",
+        "//artifact/store:settings_text",
+        "//client/cache",
+        "//client/driver",
+        "//compiler/nvrtc",
+        "@stoker_deps//:fmt",
+        "@stoker_deps//:json",
+    ],
+)
