@@ -27,12 +27,13 @@ std::optional<std::string> bytes_of(const SharedContent& content) {
 }
 
 // An entry is stored as a batch of itself, without frames.
-std::string encode_stored(const Digest& key, const Entry& entry, Signatures fresh,
-                          const Signatures& earlier) {
-  for (const auto& signature : earlier) {
-    if (fresh.size() < artifact::kMaxSignatures) fresh.insert(signature);
+std::string encode_stored(const Digest& key, const Entry& entry, const Signatures& fresh,
+                          Signatures kept) {
+  // The earliest stay, or any writer could push a trusted one out with keys of its own.
+  for (const auto& [signer, signature] : fresh) {
+    if (kept.size() < artifact::kMaxSignatures || kept.contains(signer)) kept[signer] = signature;
   }
-  return encode_batch(Batch{.entries = {{key, entry}}, .signatures = {{key, std::move(fresh)}}});
+  return encode_batch(Batch{.entries = {{key, entry}}, .signatures = {{key, std::move(kept)}}});
 }
 
 }  // namespace
@@ -87,9 +88,12 @@ std::vector<Digest> EntryCache::missing(Keys keys,
     }
   }
   for (const auto& [name, item] : blobs) storage_.mark_used(name);
-  const Items purged = storage_.find(names_of(kind::kPurged, wanted), Detail::kWithoutData);
   std::erase_if(wanted, [&](const Digest& key) {
-    return purged.contains(item_name(space_, kind::kPurged, key));
+    std::vector<Digest> lacking{key};
+    for (const BlobRef& blob : value_or_empty(found.entries, key)) {
+      if (!is_stored(blob)) lacking.push_back(blob.digest);
+    }
+    return !storage_.find(names_of(kind::kPurged, lacking), Detail::kWithoutData).empty();
   });
   return wanted;
 }
@@ -158,9 +162,16 @@ std::vector<Digest> EntryCache::commit(const Batch& upload) {
 bool EntryCache::purge(const Digest& key) {
   const std::optional<Names> items = items_of({&key, 1});
   if (!items) return false;
+  // The blobs are marked too, or they would come back with the other entries that list them.
+  std::set<Digest> purged{key};
+  for (const BlobRef& blob : value_or_empty(find({&key, 1}).entries, key))
+    purged.insert(blob.digest);
+  std::vector<Write> marks;
+  const Names names = names_of(kind::kPurged, std::vector(purged.begin(), purged.end()));
+  for (const std::string& name : names)
+    marks.push_back({.name = name, .payload = "", .is_blob = false});
   storage_.remove(*items);
-  storage_.replace(
-      {.name = item_name(space_, kind::kPurged, key), .payload = "", .is_blob = false});
+  storage_.update(names, Detail::kWithoutData, [&](const Items&) { return marks; });
   return true;
 }
 

@@ -130,6 +130,7 @@ std::vector<Route> operator_routes() {
       {"GET", "/readyz", std::nullopt, readiness},
       {"GET", "/metrics", std::nullopt, metrics},
       {"GET", "/", std::nullopt, for_any_token<status_page>},
+      {"GET", "/ns/*", std::nullopt, for_any_token<status_page>},
   };
 }
 

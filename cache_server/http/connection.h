@@ -157,7 +157,12 @@ class Connection {
         const uint64_t size =
             std::clamp<uint64_t>(is_tight ? 0 : done, kPieceBytes, kLargestPieceBytes);
         co_await on_worker([&] {
-          piece = content->read(response_.offset + done, std::min(size, response_.length - done));
+          try {
+            piece = content->read(response_.offset + done, std::min(size, response_.length - done));
+          } catch (const std::exception& error) {
+            site_.service.explain(error);  // The client can only be cut off, but the log is told.
+            throw;
+          }
         });
         co_await stream_.write(piece);
       }

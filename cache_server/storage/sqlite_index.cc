@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
@@ -92,10 +93,45 @@ class DirectoryLock {
   artifact::FileDescriptor file_;
 };
 
+// Space that is kept back from uploads, since even a removal must first be written to the log.
+class Reserve {
+ public:
+  explicit Reserve(const std::filesystem::path& root)
+      : path_(root / "RESERVE"),
+        bytes_(static_cast<off_t>(std::min(kMaxBytes, std::filesystem::space(root).capacity / 3))) {
+  }
+
+  void hold() {
+    if (is_held_) return;
+    const artifact::FileDescriptor file(path_, O_WRONLY | O_CREAT);
+    if (const int code = file ? posix_fallocate(file.get(), 0, bytes_) : errno) {
+      release();
+      artifact::throw_file_error("write", path_, code);
+    }
+    is_held_ = true;
+  }
+
+  void release() {
+    unlink(path_.c_str());
+    is_held_ = false;
+  }
+
+ private:
+  static constexpr uintmax_t kMaxBytes = 16 << 20;
+
+  std::filesystem::path path_;
+  off_t bytes_;
+  bool is_held_ = false;
+};
+
 class SqliteIndex : public Index {
  public:
   explicit SqliteIndex(const artifact::StoreDirectory& directory)
-      : lock_(directory.root()), file_(directory.root() / "index.sqlite"), writer_(file_) {
+      : lock_(directory.root()),
+        reserve_(directory.root()),
+        file_(directory.root() / "index.sqlite"),
+        writer_(file_) {
+    reserve_.release();  // The disk may be full.
     writer_.run_script(kSetUp);
     directory.remove_leftovers(std::chrono::seconds(0));
     directory.sync();
@@ -121,7 +157,9 @@ class SqliteIndex : public Index {
   }
 
   bool apply(std::span<const Change> changes) override {
-    return write([&](Connection& database) {
+    const std::scoped_lock lock(writer_mutex_);
+    reserve_.hold();
+    return transact([&](Connection& database) {
       Counters usage;
       for (const Change& change : changes) {
         if (first_value(database.query("SELECT version FROM items WHERE name = ?",
@@ -156,6 +194,7 @@ class SqliteIndex : public Index {
   Names remove_unused(std::span<const LastUse> uses) override {
     Names removed;
     write([&](Connection& database) {
+      removed.clear();
       Counters usage;
       for (const LastUse& use : uses) {
         if (remove(database, use, usage)) removed.push_back(use.name);
@@ -256,10 +295,22 @@ class SqliteIndex : public Index {
     readers_.give_back(std::move(reader));
   }
 
-  // Commits if `action` returns true.
+  // For all but uploads. On a full disk, `action` runs twice.
   template <typename Action>
   bool write(const Action& action) {
     const std::scoped_lock lock(writer_mutex_);
+    try {
+      return transact(action);
+    } catch (const artifact::DiskFullError&) {
+      reserve_.release();
+      writer_.run_script("PRAGMA wal_checkpoint(TRUNCATE)");
+      return transact(action);
+    }
+  }
+
+  // Commits if `action` returns true.
+  template <typename Action>
+  bool transact(const Action& action) {
     sqlite::Transaction transaction(writer_);
     if (!action(writer_)) return false;
     transaction.commit();
@@ -267,6 +318,7 @@ class SqliteIndex : public Index {
   }
 
   DirectoryLock lock_;
+  Reserve reserve_;
   std::filesystem::path file_;
   std::mutex writer_mutex_;
   Connection writer_;

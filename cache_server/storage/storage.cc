@@ -115,12 +115,21 @@ Item Storage::item_for(const Write& write) const {
 
 void Storage::update(const Names& names, Detail detail, const Plan& plan) {
   Items uploaded;  // Objects that the index does not name yet. They serve every attempt.
+  // Redis may have made a change whose answer was lost.
+  const auto forget_named = [&](const Items& present) {
+    std::erase_if(uploaded, [&](const auto& own) {
+      return present.contains(own.first) && present.at(own.first).version == own.second.version;
+    });
+  };
+  bool is_in_doubt = false;
   const auto discard_uploaded = [&] {
     for (const auto& [name, item] : uploaded) discard(name, item);
   };
   try {
     for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
       const Items present = find(names, detail);
+      forget_named(present);
+      is_in_doubt = false;
       std::vector<Change> changes;
       std::vector<NewObject> objects;
       for (const Write& write : plan(present)) {
@@ -141,6 +150,7 @@ void Storage::update(const Names& names, Detail detail, const Plan& plan) {
       if (!objects.empty()) backends_.objects->put(objects);
       const Moment moment = now();
       for (Change& change : changes) change.moment += moment;
+      is_in_doubt = true;
       if (!changes.empty() && !index().apply(changes)) continue;
 
       for (const Change& change : changes) {
@@ -152,8 +162,13 @@ void Storage::update(const Names& names, Detail detail, const Plan& plan) {
       return;
     }
     throw Error("too many writers are changing the same items");
-  } catch (...) {
+  } catch (const artifact::DiskFullError&) {
+    forget_named(find(names, Detail::kWithoutData));
     discard_uploaded();
+    throw;
+  } catch (...) {
+    // A change that timed out may still be made. If it is not, the sweep takes its objects.
+    if (!is_in_doubt) discard_uploaded();
     throw;
   }
 }

@@ -34,7 +34,7 @@ std::optional<artifact::PublicKey> Trust::signer() const {
 }
 
 std::string Trust::local_scope() const {
-  if (trusted_.empty()) return "";
+  if (trusted_.empty() && space_ == artifact::kDefaultNamespace) return "";
   std::string keys;
   for (const artifact::PublicKey& key : trusted_) keys += key.hex();
   return artifact::Digest::of_fields({space_, keys}).hex().substr(0, 32);

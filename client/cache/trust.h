@@ -6,6 +6,7 @@
 #include <string>
 
 #include "artifact/store/batch.h"
+#include "artifact/store/namespace_name.h"
 #include "artifact/store/signing.h"
 
 namespace stoker::client {
@@ -28,11 +29,11 @@ class Trust {
   std::optional<artifact::PublicKey> signer() const;
 
   // Names the part of the local store that holds what was checked, or compiled, under this very
-  // trust. What a less careful build has fetched thus stays out of sight.
+  // trust. What was fetched less carefully, or from another namespace, thus stays out of sight.
   std::string local_scope() const;
 
  private:
-  std::string space_;
+  std::string space_{artifact::kDefaultNamespace};
   std::optional<artifact::SigningKey> signing_key_;
   std::set<artifact::PublicKey> trusted_;
 };

@@ -176,7 +176,7 @@ TEST_F(ApiTest, APurgedKeyTakesANewResultButNotTheOldOneFromLocalStores) {
   api().purge(key("kernel 0"));
   // The model held the same cubin.
   EXPECT_THAT(keys_of(get(entries_)), ElementsAre(key("kernel 1")));
-  EXPECT_THAT(api().missing(keys_of(entries_)), ElementsAre(key("model")));
+  EXPECT_THAT(api().missing(keys_of(entries_)), IsEmpty());
   EXPECT_THAT(error_of([&] { api().purge(key("kernel 0")); }), HasSubstr("not cached"));
 
   const CacheEntries rebuilt = {{key("kernel 0"), {"a sound cubin"}}};
@@ -233,6 +233,19 @@ TEST_F(ApiTest, StatisticsOutliveTheServerAndNamesStayText) {
     EXPECT_THAT(page, Not(HasSubstr(part)));
   api().purge(key("model"));
   EXPECT_THAT(api().statistics(), Not(HasSubstr("batch")));
+}
+
+TEST_F(ApiTest, AFailureInMidDownloadIsCounted) {
+  const std::string file(70 << 20, 'x');
+  const std::string path = "/cas/" + Digest::of(file).hex();
+  server_->send("PUT", path, file);
+  const auto socket =
+      test::Socket::connect_to(std::stoi(server_->url().substr(server_->url().rfind(':') + 1)));
+  socket.send("GET " + path + " HTTP/1.1\r\n\r\n");
+  socket.receive_until("\r\n\r\n");
+  fs::resize_file(server_->blob_file(file), 0);
+  EXPECT_LT(socket.receive_all().size(), file.size() / 2);
+  EXPECT_EQ(server_->counter("storage_errors"), 1);
 }
 
 TEST_F(ApiTest, RefusalsSayWhy) {

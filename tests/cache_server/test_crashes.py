@@ -7,6 +7,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from cache_server import wire
 from cache_server.processes import Stoker, wait_until
 
@@ -43,7 +44,15 @@ class Upload:
         assert is_right, f"upload {self.number}"
 
 
-def test_every_acknowledged_upload_is_whole_and_none_is_partial(tmp_path):
+@pytest.fixture(params=["disk", "cluster"])
+def backends(request):
+    if request.param == "disk":
+        return []
+    valkey, s3 = map(request.getfixturevalue, ("valkey", "s3"))
+    return ["--redis", valkey.url, "--s3", s3.url + "/crashes"]
+
+
+def test_every_acknowledged_upload_is_whole_and_none_is_partial(tmp_path, backends):
     rounds = int(os.environ.get("STOKER_KILL_ROUNDS", "5"))
     chance = random.Random(0)
     numbers = itertools.count()
@@ -57,7 +66,7 @@ def test_every_acknowledged_upload_is_whole_and_none_is_partial(tmp_path):
         except (OSError, http.client.HTTPException):
             pass
 
-    with Stoker(tmp_path) as server, ThreadPoolExecutor(WRITERS) as pool:
+    with Stoker(tmp_path, *backends) as server, ThreadPoolExecutor(WRITERS) as pool:
         for _ in range(rounds):
             uploads = []
             writers = [pool.submit(write_until_killed, uploads) for _ in range(WRITERS)]
@@ -76,7 +85,8 @@ def test_every_acknowledged_upload_is_whole_and_none_is_partial(tmp_path):
             upload.check(server)
     acknowledged = sum(upload.is_acknowledged for upload in everything)
     print(f"{rounds} kills, {acknowledged} of {len(everything)} uploads acknowledged")
-    assert not list(tmp_path.glob("data/staging/*"))
+    # With Redis, servers may share the folder, so only the hourly sweep empties it.
+    assert backends or not list(tmp_path.glob("data/staging/*"))
 
 
 def test_a_restart_over_budget_serves_at_once_and_evicts_in_the_background(tmp_path):

@@ -2,8 +2,12 @@
 
 import json
 import os
+import select
 import signal
+import socket
+import socketserver
 import subprocess
+import threading
 
 from cache_server import wire
 from cache_server.processes import Nginx, Sentinel, Stoker, Valkey, wait_until
@@ -135,3 +139,31 @@ def test_pins_come_back_from_s3_when_redis_loses_writes(builder, valkey, s3, tmp
         wait_until(lambda: server.request("POST", "/v1/gc?max_size=0")[0] == 200)
         assert server.statistics()["pins"] == ["kept"]
         builder.expect_hit(server.url)
+
+
+def test_an_upload_survives_the_loss_of_an_answer_from_redis(valkey, s3, tmp_path):
+    lost = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        """Hangs up once, after Redis has stored an item and before it can say so."""
+
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", valkey.port)) as redis:
+                other, is_storing = {redis: self.request, self.request: redis}, False
+                while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                    if source is redis and is_storing and not lost:
+                        lost.append(data)
+                        return
+                    is_storing = b"unpack(ARGV" in data or (is_storing and source is not redis)
+                    other[source].sendall(data)
+
+    large = os.urandom(300_000)
+    path = f"/cas/{wire.digest(large).hex()}"
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        redis_url = f"redis://127.0.0.1:{relay.server_address[1]}"
+        with Stoker(tmp_path / "server", "--redis", redis_url, "--s3", s3.url + "/lost") as server:
+            assert server.request("PUT", path, large)[0] == 200
+            assert lost == [b":1\r\n"]
+            assert server.request("GET", path) == (200, large)
+        relay.shutdown()

@@ -114,6 +114,12 @@ TEST_F(SharingTest, SlashesAndPrefixesReachTheServer) {
   }
 }
 
+TEST_F(SharingTest, ALocalStoreCarriesNothingBetweenNamespaces) {
+  EXPECT_EQ(build({scratch_ / "a", server_.url() + "/ns/sandbox"}), kKernels);
+  EXPECT_EQ(build({scratch_ / "a", server_.url() + "/ns/production"}), kKernels);
+  EXPECT_EQ(build(machine("a")), kKernels);
+}
+
 TEST_F(SharingTest, LoopbackBypassesAProxy) {
   const test::FakeServer proxy(502, "");
   setenv("http_proxy", proxy.url().c_str(), 1);
