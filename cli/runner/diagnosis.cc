@@ -64,7 +64,8 @@ class Investigation {
       actual_ = std::get<at::Tensor>(actual[n]);
       eager_ = std::get<at::Tensor>(eager[n]);
       for (const size_t step : of_plan_.steps) {
-        diagnosis.kernels.push_back(describe(std::get<Launch>(variant_.plan.steps[step])));
+        const auto* launch = std::get_if<Launch>(&variant_.plan.steps[step]);
+        if (launch) diagnosis.kernels.push_back(describe(*launch));
       }
       return;
     }

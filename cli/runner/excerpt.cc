@@ -64,6 +64,37 @@ std::set<BufferId> operands_of(const Call& call) {
   return operands;
 }
 
+// By step: the buffers that it leaves with contents that are our work, and that no witness checks.
+std::vector<std::set<BufferId>> unvouched_results(const Program& plan) {
+  std::vector<std::set<BufferId>> by_step;
+  std::set<BufferId> so_far;
+  for (const artifact::Step& step : plan.steps) {
+    std::set<BufferId>& results = by_step.emplace_back();
+    const auto* launch = std::get_if<Launch>(&step);
+    const auto* call = std::get_if<Call>(&step);
+    const bool passes_on = call && call->kind == Call::Kind::kLibrary &&
+                           std::ranges::any_of(operands_of(*call), [&](BufferId operand) {
+                             return so_far.contains(operand);
+                           });
+    client::for_each_written(step, [&](BufferId buffer) {
+      const auto vouches = [&](auto& witness) { return witness.place.buffer == buffer; };
+      so_far.erase(buffer);
+      if (launch ? std::ranges::none_of(launch->witnesses, vouches) : passes_on)
+        results.insert(buffer);
+    });
+    so_far.insert(results.begin(), results.end());
+  }
+  return by_step;
+}
+
+// An input of a plan's excerpt comes flat, so a call must say how it sees it.
+void spell_out_views(artifact::Argument& argument, const Program& plan) {
+  if (auto* tensor = std::get_if<TensorRef>(&argument.value); tensor && !tensor->view) {
+    const artifact::Buffer& buffer = plan.buffers[tensor->buffer];
+    tensor->view = {buffer.type.shape, buffer.strides, 0};
+  }
+}
+
 Expr at_sizes(const Expr& expr, const artifact::Selection& selection) {
   return expr.substitute([&](artifact::SymbolId id) {
     return selection.bound[id] ? std::optional<Expr>(selection.symbols[id]) : std::nullopt;
@@ -72,7 +103,7 @@ Expr at_sizes(const Expr& expr, const artifact::Selection& selection) {
 
 // Its own inputs are the parameters from `first_input` on. It works on copies, which it may write.
 Program program_of(const Program& whole, const Excerpt& excerpt,
-                   const std::vector<TensorType>& parameters, BufferId first_input) {
+                   const std::vector<TensorType>& parameters, BufferId first_input, bool is_plan) {
   Program program{.parameter_count = static_cast<int>(parameters.size())};
   for (const TensorType& type : parameters) add_buffer(program, type);
   std::map<BufferId, BufferId> numbers;
@@ -87,6 +118,10 @@ Program program_of(const Program& whole, const Excerpt& excerpt,
   for (const size_t index : excerpt.steps) {
     artifact::Step& step = program.steps.emplace_back(whole.steps[index]);
     if (auto* launch = std::get_if<Launch>(&step)) launch->witnesses.clear();
+    if (auto* call = std::get_if<Call>(&step);
+        call && call->kind == Call::Kind::kLibrary && is_plan) {
+      for (artifact::NamedArgument& named : call->arguments) spell_out_views(named.value, whole);
+    }
     rename_buffers(step, renumber);
   }
   const BufferId result =
@@ -125,24 +160,27 @@ Excerpt excerpt_of_plan(const Program& plan, size_t last, const artifact::Witnes
   // By buffer: the first step of the excerpt that takes its contents from outside.
   std::map<BufferId, size_t> wanted;
   std::set<BufferId> has_contents;
+  const std::vector<std::set<BufferId>> unvouched = unvouched_results(plan);
+  const auto is_missing = [&](BufferId buffer) {
+    return wanted.contains(buffer) && !has_contents.contains(buffer);
+  };
   for (size_t index = last + 1; index-- > 0;) {
-    const auto* launch = std::get_if<Launch>(&plan.steps[index]);
-    const auto is_unvouched = [&](const artifact::PointerArgument& pointer) {
-      const auto vouches = [&](auto& other) { return other.place.buffer == pointer.buffer; };
-      return pointer.access != Access::kRead && wanted.contains(pointer.buffer) &&
-             !has_contents.contains(pointer.buffer) &&
-             std::ranges::none_of(launch->witnesses, vouches);
-    };
-    if (index == last || (launch && std::ranges::any_of(pointers_of(*launch), is_unvouched))) {
-      excerpt.steps.insert(excerpt.steps.begin(), index);
-      for (const auto& [buffer, access] : pointers_of(*launch)) {
-        access == Access::kFill ? void(wanted.erase(buffer)) : void(wanted[buffer] = index);
-      }
+    const artifact::Step& step = plan.steps[index];
+    if (index != last && std::ranges::none_of(unvouched[index], is_missing)) {
+      client::for_each_written(step, [&](BufferId buffer) {
+        if (wanted.contains(buffer)) has_contents.insert(buffer);
+      });
       continue;
     }
-    client::for_each_written(plan.steps[index], [&](BufferId buffer) {
-      if (wanted.contains(buffer)) has_contents.insert(buffer);
-    });
+    excerpt.steps.insert(excerpt.steps.begin(), index);
+    if (const auto* call = std::get_if<Call>(&step)) {
+      for (const BufferId result : unvouched[index]) wanted.erase(result);
+      for (const BufferId operand : operands_of(*call)) wanted[operand] = index;
+      continue;
+    }
+    for (const auto& [buffer, access] : pointers_of(std::get<Launch>(step))) {
+      access == Access::kFill ? void(wanted.erase(buffer)) : void(wanted[buffer] = index);
+    }
   }
   // A kernel sees memory, whatever the strides.
   for (const auto& [buffer, step] : wanted) {
@@ -160,9 +198,9 @@ Excerpt excerpt_of_graph(const artifact::Variant& variant, const Excerpt& of_pla
   std::set<artifact::NodeId> accounted_for;
   for (size_t index = 0; index < variant.plan.steps.size(); ++index) {
     const artifact::Step& step = variant.plan.steps[index];
-    if (const auto* call = std::get_if<Call>(&step)) accounted_for.insert(call->node);
+    auto& nodes = std::ranges::count(of_plan.steps, index) > 0 ? fused : accounted_for;
+    if (const auto* call = std::get_if<Call>(&step)) nodes.insert(call->node);
     if (const auto* launch = std::get_if<Launch>(&step)) {
-      auto& nodes = std::ranges::count(of_plan.steps, index) > 0 ? fused : accounted_for;
       nodes.insert(launch->nodes.begin(), launch->nodes.end());
     }
   }
@@ -219,9 +257,9 @@ artifact::Bundle bundle_of(const artifact::Bundle& whole, const artifact::Select
   };
   declare("eager", source.graph, of_graph);
   declare("kernel", source.plan, of_plan);
-  variant.graph = program_of(source.graph, of_graph, parameters, 0);
-  variant.plan =
-      program_of(source.plan, of_plan, parameters, static_cast<int>(of_graph.inputs.size()));
+  variant.graph = program_of(source.graph, of_graph, parameters, 0, /*is_plan=*/false);
+  variant.plan = program_of(source.plan, of_plan, parameters,
+                            static_cast<int>(of_graph.inputs.size()), /*is_plan=*/true);
 
   artifact::Bundle bundle{.cuda_version = whole.cuda_version,
                           .architectures = whole.architectures,

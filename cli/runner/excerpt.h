@@ -29,7 +29,7 @@ struct Excerpt {
 // Where the graph has just given a buffer its value.
 Tap tap_in_graph(const artifact::Program& graph, artifact::BufferId buffer);
 
-// A launch, and the earlier ones that make something for it which no witness vouches for.
+// A launch, and the earlier steps that bring it work of ours which no witness vouches for.
 Excerpt excerpt_of_plan(const artifact::Program& plan, size_t launch,
                         const artifact::Witness& witness);
 // The operators that were fused into those launches.
