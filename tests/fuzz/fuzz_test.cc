@@ -39,6 +39,7 @@ void expect_only_errors(const Target& target, int count) {
 TEST(FuzzTest, Bundle) { expect_only_errors(bundle_target(), 600); }
 TEST(FuzzTest, Expression) { expect_only_errors(expression_target(), 5000); }
 TEST(FuzzTest, Pt2) { expect_only_errors(pt2_target(), 600); }
+TEST(FuzzTest, Request) { expect_only_errors(request_target(), 2000); }
 TEST(FuzzTest, Safetensors) { expect_only_errors(safetensors_target(), 3000); }
 
 }  // namespace

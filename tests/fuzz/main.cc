@@ -116,7 +116,7 @@ int main(int argc, char** argv) try {
     stoker::fuzz::Fuzzer(target, argv[3]).run(std::stod(argv[2]));
     return 0;
   }
-  fmt::print(stderr, "Usage: fuzzer bundle|expression|pt2|safetensors SECONDS FOLDER\n");
+  fmt::print(stderr, "Usage: fuzzer bundle|expression|pt2|request|safetensors SECONDS FOLDER\n");
   return 2;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

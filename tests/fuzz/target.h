@@ -22,10 +22,12 @@ struct Target {
 Target bundle_target();
 Target expression_target();
 Target pt2_target();
+Target request_target();
 Target safetensors_target();
 
 inline std::vector<Target> all_targets() {
-  return {bundle_target(), expression_target(), pt2_target(), safetensors_target()};
+  return {bundle_target(), expression_target(), pt2_target(), request_target(),
+          safetensors_target()};
 }
 
 }  // namespace stoker::fuzz
