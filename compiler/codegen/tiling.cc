@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "artifact/error.h"
 #include "compiler/codegen/vectorize.h"
 #include "compiler/fusion/traffic.h"
 #include "compiler/graph/limits.h"
@@ -52,12 +53,24 @@ bool looks_up(const Expr& expr) {
   return expr.any_symbol([](SymbolId id) { return id >= kFirstLookup; });
 }
 
+// Each phase has its own width, and the greater decides.
+int side_for(const LoopNest& nest, const Ranges& ranges) {
+  int width = preferred_width(nest);
+  for (const Access& access : nest.accesses()) {
+    const int size = size_of(access.dtype);
+    if (spacing(access, kColumn, ranges) > size)
+      width = std::max(width, limits::kVectorBytes / size);
+  }
+  return std::clamp(kVectorsInASide * width, limits::kWarpSize, kMaxSide);
+}
+
 // One phase. Threads lie along a side of the tile, and step across it.
 ScheduledNest sweep(const LoopNest& nest, SymbolId along, int side, const Ranges& sizes) {
   ScheduledNest phase = vectorize(nest, {.kind = Schedule::Kind::kTiled, .along = along}, sizes);
   Schedule& schedule = phase.schedule;
   const int vectors = side / schedule.width;
-  const int lines_at_once = std::min(kThreads / vectors, side);
+  const int lines_at_once = kThreads / vectors;
+  ensure(lines_at_once <= side, "a tile has fewer vectors than its block has threads");
   schedule.steps = side / lines_at_once;
 
   const Expr block = Expr::symbol(kBlock);
@@ -85,7 +98,7 @@ std::optional<ScheduledKernel> tile(LoopNest nest, const Grid& grid, Ranges size
   const Expr position = (Expr::symbol(kPlane) * grid.rows + row) * grid.columns + column;
   nest.for_each_expr([&](Expr& expr) { expr = simplify(expr.substitute(kRow, position), ranges); });
 
-  const int side = std::clamp(kVectorsInASide * preferred_width(nest), limits::kWarpSize, kMaxSide);
+  const int side = side_for(nest, ranges);
   LoopNest fill{.rows = nest.rows, .columns = nest.columns};
   ScheduledKernel kernel{.threads = kThreads};
   int free_bytes = limits::shared_bytes_per_block(kThreads);

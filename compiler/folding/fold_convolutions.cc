@@ -38,11 +38,13 @@ class Matcher {
       return std::nullopt;
     }
     const DType dtype = graph_[convolution.result].dtype;
+    // Legal statistics can scale a filter out of float16's range, in either direction.
+    if (dtype == DType::kFloat16) return std::nullopt;
     Fold fold{convolution, {}, convolution.result};
     if (!follow_cast(fold, compute_type(dtype))) return std::nullopt;
     while (follow_step(fold)) {
     }
-    // A scale that is no norm's may be too large or too small for a float16 filter.
+    // A norm has both a scale and a shift.
     const size_t scales = std::ranges::count_if(fold.steps, &ChannelStep::scales);
     if (scales == 0 || scales == fold.steps.size() || !follow_cast(fold, dtype))
       return std::nullopt;

@@ -129,6 +129,19 @@ def test_attention_gets_the_aligned_rows_that_a_gpu_needs(tmp_path, view, copies
     assert harness.check(attention, tmp_path, torch.randn(2, 2, 8, 12))["launches"] == copies
 
 
+@pytest.mark.parametrize("mask_shape", [(2, 1, 1, 5), (5, 5), (2, 1, 5, 1)])
+def test_a_bool_mask_is_converted_once_for_all_layers(tmp_path, mask_shape):
+    def layers(x, mask):
+        for _ in range(3):
+            x = F.scaled_dot_product_attention(x, x, x, mask.expand(2, 2, 5, 5))
+        return x @ x[0, 0].T
+
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(2, 2, 5, 8, generator=generator)
+    mask = torch.rand(mask_shape, generator=generator) > 0.4
+    assert harness.check(layers, tmp_path, x, mask)["launches"] == 1
+
+
 def test_a_value_that_another_thread_holds_is_not_fused(tmp_path):
     def function(x):
         weights = x.softmax(1)

@@ -82,6 +82,13 @@ def test_a_transpose_of_any_size(tmp_path, dtype):
         compiled.check((noise(*shape) * 50).to(dtype))
 
 
+@pytest.mark.parametrize("turned", [torch.bool, torch.int8, torch.float16, torch.float64])
+@pytest.mark.parametrize("plain", [torch.int8, torch.float32])
+def test_the_two_sides_of_a_tile_may_differ_in_type(tmp_path, turned, plain):
+    x, y = (noise(64, 64) * 3).to(plain), (noise(64, 64) * 2).round().to(turned)
+    assert kinds_of(checked(lambda x, y: x * y.T, tmp_path, x, y)) == ["transpose"]
+
+
 STATISTICS = {
     "softmax": (lambda x, dim: x.softmax(dim), 2),
     "logsumexp": (lambda x, dim: x.logsumexp(dim), 1),

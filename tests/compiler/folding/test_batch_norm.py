@@ -37,10 +37,23 @@ def test_folded(name, tmp_path):
     assert check(nn.Sequential(*create()), tmp_path, random(*shape)).counts == (0, 1)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_types(dtype, tmp_path):
+@pytest.mark.parametrize(("dtype", "launches"), [(torch.float16, 1), (torch.bfloat16, 0)])
+def test_half_types(dtype, launches, tmp_path):
     module = layers(lambda m, x: m.norm(m.conv(x))).to(dtype)
-    assert check(module, tmp_path, random(2, 4, 5, 5, dtype=dtype)).counts == (0, 1)
+    assert check(module, tmp_path, random(2, 4, 5, 5, dtype=dtype)).counts == (launches, 1)
+
+
+@pytest.mark.parametrize(
+    ("variance", "gamma", "filter_size", "input_size"),
+    [(1e-5, 2, 2000, 1e-3), (1e4, 0.02, 0.01, 1e3)],
+)
+def test_no_scale_takes_a_filter_out_of_float16(tmp_path, variance, gamma, filter_size, input_size):
+    conv, norm = nn.Conv2d(4, 4, 1, bias=False), nn.BatchNorm2d(4)
+    conv.weight.data = random(4, 4, 1, 1) * filter_size
+    norm.running_var.fill_(variance)
+    norm.weight.data.fill_(gamma)
+    x = (random(2, 4, 5, 5) * input_size).half()
+    harness.check(nn.Sequential(conv, norm).half().eval(), tmp_path, x)
 
 
 def test_dynamic_sizes(tmp_path):
