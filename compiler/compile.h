@@ -30,7 +30,7 @@ struct Compilation {
 };
 
 // Makes one bundle of captures of one model, most general first. The bundle is the same whatever
-// the cache holds. It is asked twice at most, and written once.
+// the cache holds. A hit asks it once.
 Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& options,
                     artifact::Cache& cache);
 
