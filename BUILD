@@ -4,6 +4,13 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(["LICENSE"])
 
+# stoker/jit.h and stoker/model.h, from the installed Stoker or else from source.
+alias(
+    name = "jit",
+    actual = "@stoker_host//cc:jit",
+    tags = ["manual"],
+)
+
 # The URL of a Stoker server: --@stoker//:cache=http://cache.example.com:8420
 string_flag(
     name = "cache",

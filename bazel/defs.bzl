@@ -1,5 +1,6 @@
 """Stoker's public rules. docs/bazel-rules.md is their manual."""
 
+load("//bazel/private:cc_model.bzl", "declare_tracer")
 load("//bazel/private:model.bzl", _StokerModelInfo = "StokerModelInfo", _model = "stoker_model")
 load("//bazel/private:model_test.bzl", _model_test = "stoker_model_test")
 load("//bazel/private:toolchain.bzl", _toolchain = "stoker_toolchain")
@@ -11,6 +12,7 @@ def stoker_model(
         name,
         factory = None,
         exported = None,
+        cc_model = None,
         srcs = [],
         deps = [],
         data = [],
@@ -36,6 +38,7 @@ def stoker_model(
       name: The target, and the bundle's stem.
       factory: "module:function". The function takes nothing and returns a `torch.nn.Module`.
       exported: A .pt2 file from `torch.export.save`, in place of a factory.
+      cc_model: A `cc_library` that defines `stoker_model()`, in place of a factory.
       srcs: The factory's Python files.
       deps: Targets with further Python files, such as a `py_library` or a `filegroup`.
       data: Files that the factory reads.
@@ -54,6 +57,7 @@ def stoker_model(
         bundle = name + ".stk",
         factory = factory,
         exported = exported,
+        tracer = declare_tracer(name, cc_model, kwargs) if cc_model else None,
         srcs = srcs,
         deps = deps,
         data = data,

@@ -32,6 +32,7 @@ stoker_cc_binary(
         "//client/cache",
         "//client/simulator:image",
         "//compiler",
+        "//compiler/capture/tracer:trace_file",
         "@stoker_deps//:cli11",
         "@stoker_deps//:fmt",
         "@stoker_deps//:json",

@@ -15,6 +15,7 @@
 #include "cli/kernel_uses.h"
 #include "cli/plan_summary.h"
 #include "client/cache/open_cache.h"
+#include "compiler/capture/tracer/trace_file.h"
 #include "compiler/compile.h"
 
 namespace stoker::cli {
@@ -40,7 +41,11 @@ std::vector<compiler::CapturedModel> read_models(const CompileArguments& argumen
         throw UsageError(
             fmt::format("the bundle would replace {}. Give -o another name.", file.string()));
       }
-      captures.push_back(compiler::read_pt2(file));
+      if (file.extension() == ".trace") {
+        std::ranges::move(compiler::read_trace_file(file), std::back_inserter(captures));
+      } else {
+        captures.push_back(compiler::read_pt2(file));
+      }
     }
   }
   return captures;

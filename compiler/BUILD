@@ -6,6 +6,7 @@ stoker_cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//cli:__subpackages__",
+        "//client/jit:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -1,1 +1,4 @@
-exports_files(["embed.sh"])
+exports_files([
+    "cc_model_main.cc",
+    "embed.sh",
+])

@@ -14,6 +14,26 @@ stoker_toolchain(
 )
 """
 
+# A package of its own, so that only those who use C++ load its rules.
+_CC_INSTALLED = """\
+cc_library(
+    name = "jit",
+    srcs = ["libstoker_jit.so"],
+    hdrs = glob(["include/stoker/*.h"]),
+    includes = ["include"],
+    linkopts = {linkopts},
+    visibility = ["//visibility:public"],
+)
+"""
+
+_CC_FROM_SOURCE = """\
+alias(
+    name = "jit",
+    actual = "{library}",
+    visibility = ["//visibility:public"],
+)
+"""
+
 _INSTALLED = ["bin/stoker", "libexec/stoker/stoker-runner", "lib/libstoker_sim.so"]
 
 _PROBE = """
@@ -36,12 +56,24 @@ def _link_installed(ctx, prefix):
         ctx.symlink(prefix + "/" + file, file)
     return _INSTALLED
 
+def _write_cc_package(ctx, prefix):
+    if not prefix:
+        ctx.file("cc/BUILD", _CC_FROM_SOURCE.format(library = Label("//client/jit")))
+        return
+    ctx.symlink(prefix + "/lib/libstoker_jit.so", "cc/libstoker_jit.so")
+    ctx.symlink(prefix + "/include/stoker", "cc/include/stoker")
+
+    # With a toolchain of the user's own, their library brings LibTorch.
+    pinned = ctx.os.environ.get("STOKER_ENVIRONMENT")
+    ctx.file("cc/BUILD", _CC_INSTALLED.format(linkopts = ["-ltorch_cpu", "-lc10"] if pinned else []))
+
 def _host_impl(ctx):
     prefix = ctx.os.environ.get("STOKER_PREFIX")
     if prefix:
         tools = _link_installed(ctx, prefix)
     else:
         tools = [str(Label("//cli:stoker")), str(Label("//bazel:runtime"))]
+    _write_cc_package(ctx, prefix)
 
     # Only a model with a factory, or a test, needs Python; those report what it lacks.
     python = _python(ctx)

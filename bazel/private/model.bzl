@@ -11,6 +11,7 @@ StokerModelInfo = provider(
         "declaration": "A dict of the target's name, factory, inputs, dims and flags.",
         "exported": "The .pt2 file, or None.",
         "import_folders": "Python's search path, from a repository's root.",
+        "is_cc": "Whether it is a `cc_model`.",
         "sources": "A depset of the files that the factory may import or read.",
     },
 )
@@ -36,8 +37,8 @@ def parse_shape(text, attribute):
     return sizes
 
 def _check_attributes(ctx):
-    if bool(ctx.attr.factory) == bool(ctx.attr.exported):
-        fail("Set exactly one of `factory` and `exported`.")
+    if len([kind for kind in (ctx.attr.factory, ctx.attr.exported, ctx.attr.tracer) if kind]) != 1:
+        fail("Set exactly one of `factory`, `exported` and `cc_model`.")
     if not ctx.attr.archs:
         fail("`archs` is empty. Name the GPUs to compile for: [\"sm_80\", \"sm_90\"].")
     if ctx.attr.exported:
@@ -46,7 +47,11 @@ def _check_attributes(ctx):
                 fail("`{}` goes with `factory`: an `exported` program has its own.".format(name))
         return
     module, _, function = ctx.attr.factory.partition(":")
-    if not module or not function or module.endswith(".py") or "/" in module:
+    if ctx.attr.tracer:
+        for name in ["srcs", "deps", "imports", "flags"]:
+            if getattr(ctx.attr, name):
+                fail("`{}` goes with `factory`, not with `cc_model`.".format(name))
+    elif not module or not function or module.endswith(".py") or "/" in module:
         fail("`factory` is \"{}\". Write \"module:function\".".format(ctx.attr.factory))
     if not ctx.attr.inputs:
         fail("`inputs` is empty. Give forward()'s parameters types: {\"x\": \"f32[batch, 3]\"}.")
@@ -83,6 +88,19 @@ def _run_python(ctx, model, action, output, mnemonic, progress_message):
         mnemonic = mnemonic,
         progress_message = progress_message,
         toolchain = TOOLCHAIN_TYPE,
+    )
+
+def _run_tracer(ctx, model, action, output, mnemonic, progress_message):
+    spec = write_spec(ctx, action, model.declaration | {"output": output.path})
+    ctx.actions.run(
+        executable = ctx.executable.tracer,
+        arguments = [action, spec.path],
+        inputs = depset([spec], transitive = [model.sources]),
+        outputs = [output],
+        use_default_shell_env = True,
+        mnemonic = mnemonic,
+        progress_message = progress_message,
+        toolchain = None,
     )
 
 def _compile(ctx, captured):
@@ -142,6 +160,7 @@ def _model_impl(ctx):
         },
         exported = ctx.file.exported,
         import_folders = [package] + [package + "/" + folder for folder in ctx.attr.imports],
+        is_cc = bool(ctx.attr.tracer),
         sources = depset(
             ctx.files.srcs,
             transitive = [info.files for info in libraries] +
@@ -150,15 +169,19 @@ def _model_impl(ctx):
     )
 
     captured = ctx.file.exported
+    run = _run_tracer if model.is_cc else _run_python
     if not captured:
-        captured = ctx.actions.declare_directory(ctx.label.name + ".capture")
-        _run_python(ctx, model, "capture", captured, "StokerCapture", "Capturing %{label}")
+        if model.is_cc:
+            captured = ctx.actions.declare_file(ctx.label.name + ".trace")
+        else:
+            captured = ctx.actions.declare_directory(ctx.label.name + ".capture")
+        run(ctx, model, "capture", captured, "StokerCapture", "Capturing %{label}")
     _compile(ctx, captured)
 
     outputs = [ctx.outputs.bundle]
     if ctx.outputs.weights:
         outputs.append(ctx.outputs.weights)
-        _run_python(ctx, model, "weights", outputs[-1], "StokerWeights", "Saving %{output}")
+        run(ctx, model, "weights", outputs[-1], "StokerWeights", "Saving %{output}")
     return [
         DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs)),
         OutputGroupInfo(capture = [captured]),
@@ -180,6 +203,8 @@ stoker_model = rule(
         "imports": attr.string_list(),
         "inputs": attr.string_dict(),
         "srcs": attr.label_list(allow_files = [".py"]),
+        # As for the toolchain's programs: with "exec", the user's C++ would be compiled twice.
+        "tracer": attr.label(executable = True, cfg = "target"),
         "weights": attr.output(),
         "_cache": attr.label(default = "//:cache"),
         "_cache_dir": attr.label(default = "//:cache_dir"),

@@ -85,7 +85,7 @@ def test_the_token_stays_out_of_every_action_and_the_url_out_of_capture(workspac
 
 def test_a_mistake_names_its_attribute(workspace):
     mistakes = {
-        "": "exactly one of `factory` and `exported`",
+        "": "exactly one of `factory`, `exported` and `cc_model`",
         f'factory = "m.py", {SMALL}': '`factory` is "m.py"',
         'factory = "m:f"': "`inputs` is empty",
         'factory = "m:f", archs = []': "`archs` is empty",

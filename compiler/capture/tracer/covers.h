@@ -1,0 +1,22 @@
+#pragma once
+
+#include <variant>
+
+#include "compiler/capture/tracer/coverage.h"
+
+// The two ways of `cover`.
+namespace stoker::compiler {
+
+// A range for each symbol.
+using Box = std::vector<artifact::Symbol>;
+
+inline constexpr size_t kMaxVariants = 16;
+
+// Traces once for each path through the model. Without a proof, says what stood in its way.
+std::variant<std::vector<artifact::Variant>, std::string> cover_by_proof(const Box& box,
+                                                                         const TraceAt& trace_at);
+// Traces at every point. Nothing if that takes more than `kMaxVariants`.
+std::optional<std::vector<artifact::Variant>> cover_by_tracing(const Box& box,
+                                                               const TraceAt& trace_at);
+
+}  // namespace stoker::compiler

@@ -1,0 +1,426 @@
+#include "compiler/capture/tracer/recorder.h"
+
+#include <ATen/Context.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "artifact/error.h"
+#include "compiler/capture/operator_effects.h"
+#include "compiler/capture/tracer/arguments.h"
+#include "compiler/capture/tracer/refusals.h"
+#include "compiler/capture/tracer/size_rules.h"
+#include "compiler/capture/tracer/traced_tensor.h"
+
+namespace stoker::compiler {
+namespace {
+
+using artifact::BufferId;
+using artifact::Call;
+using artifact::Shape;
+using artifact::TensorRef;
+using c10::IValue;
+
+// The one free key above autograd, where `linear` and `reshape` are still whole.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+// They give a view or a copy, as the strides decide.
+const std::set<std::string_view> kViewOrCopy = {"contiguous", "flatten",    "ravel",
+                                                "reshape",    "reshape_as", "to"};
+
+void for_each_tensor(IValue& value, const std::function<void(at::Tensor&)>& visit) {
+  if (value.isTensor()) visit(value.toTensor());
+  if (!value.isList()) return;
+  c10::impl::GenericList list = value.toList();
+  for (size_t i = 0; i < list.size(); ++i) {
+    IValue item = list.get(i);
+    for_each_tensor(item, visit);
+    list.set(i, std::move(item));
+  }
+}
+
+bool gives_host_value(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
+    const c10::TypePtr& type = result.type();
+    const c10::TypePtr& item = type->containedTypes().empty() ? type : type->containedType(0);
+    return item->kind() != c10::TensorType::Kind;
+  });
+}
+
+void restore(at::Tensor tensor, at::Tensor before) {
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.stride(axis) != 0) continue;  // copy_ refuses an expanded tensor
+    tensor = tensor.slice(axis, 0, 1);
+    before = before.slice(axis, 0, 1);
+  }
+  tensor.copy_(before);
+}
+
+class Recorder {
+ public:
+  Recorder(Point point, bool poses_as_gpu)
+      : ledger_(std::make_shared<SizeLedger>(point)), poses_as_gpu_(poses_as_gpu) {
+    trace_.point = std::move(point);
+  }
+
+  at::Tensor add_input(const TracedInput& input) {
+    const BufferId id = add_buffer(input.tensor, input.shape);
+    parameters_.push_back({.buffer = id, .tensor = input.tensor, .is_input = true});
+    return wrap(input.tensor, id, "the input " + input.name);
+  }
+
+  // Puts the real tensor in place of a traced one.
+  BufferId read(at::Tensor& tensor) {
+    if (const auto* traced = dynamic_cast<const TracedTensor*>(tensor.unsafeGetTensorImpl())) {
+      if (traced->contents().ledger != ledger_) throw Error("it uses a tensor of another call");
+      const BufferId id = traced->contents().buffer;
+      tensor = at::Tensor(traced->contents().real);
+      return id;
+    }
+    const auto [entry, is_new] = reached_.try_emplace(tensor.unsafeGetTensorImpl());
+    if (is_new) {
+      entry->second = add_buffer(tensor, type_of(tensor).shape);
+      parameters_.push_back({.buffer = entry->second, .tensor = tensor});
+    }
+    return entry->second;
+  }
+
+  void add_output(at::Tensor output) {
+    graph().outputs.push_back(output.defined() ? artifact::Argument{TensorRef{read(output), {}}}
+                                               : artifact::Argument{artifact::Marker::kNone});
+  }
+
+  void intercept(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+    const c10::impl::ExcludeDispatchKeyGuard not_again(kKey);
+    const at::AutoDispatchBelowADInplaceOrView no_tracking;
+    try {
+      run(op, stack);
+    } catch (const Error& error) {
+      refusal_ = operator_name(op.schema()) + ": " + error.what();
+      throw Error(refusal_);
+    }
+  }
+
+  // Latest first, since a copy that was taken later may hold an earlier write.
+  void undo_effects() {
+    for (const auto& [index, before] : backups_ | std::views::reverse) {
+      const at::Tensor& tensor = parameters_[index].tensor;
+      // If only we hold it, nobody would see, and the memory of a from_blob() may be gone.
+      if (tensor.use_count() == 1 && tensor.storage().use_count() == 1) continue;
+      if (tensor.sizes() == before.sizes()) restore(tensor, before);
+    }
+    for (auto& [generator, state] : generators_) {
+      const std::scoped_lock lock(generator.mutex());
+      generator.set_state(state);
+    }
+  }
+
+  Recording finish() && {
+    if (!refusal_.empty()) throw Error(refusal_);
+    if (ledger_.use_count() > 1) {
+      throw Error(
+          "it keeps a tensor for a later call, which a compiled model would not.\nMake the tensor "
+          "beforehand, and write it in place with copy_().");
+    }
+    Recording recording;
+    for (Parameter& parameter : parameters_) {
+      if (parameter.is_input) continue;
+      const ReachedTensor& reached = recording.reached.emplace_back(ReachedTensor{
+          .is_written = parameter.is_written, .is_temporary = parameter.tensor.use_count() == 1});
+      const c10::Storage& storage = parameter.tensor.storage();
+      if (reached.is_temporary &&
+          (reached.is_written || storage.use_count() > 1 || !storage.resizable())) {
+        throw Error(
+            "it makes a tensor with from_blob() or data(), whose memory a trace cannot follow.\n"
+            "Make the tensor outside the function, or use detach().");
+      }
+      recording.reached.back().tensor = std::move(parameter.tensor);
+    }
+    put_parameters_first();
+    trace_.guards = ledger_->guards();
+    trace_.leak = ledger_->first_leak();
+    trace_.is_narrow = ledger_->is_narrow();
+    recording.trace = std::move(trace_);
+    return recording;
+  }
+
+ private:
+  struct Parameter {
+    BufferId buffer = 0;
+    at::Tensor tensor;
+    bool is_input = false;
+    bool is_written = false;
+  };
+  struct Operand {
+    at::Tensor given;
+    at::Tensor real;
+    BufferId buffer;
+    bool is_written = false;
+  };
+  using Operands = std::vector<Operand>;
+
+  artifact::Program& graph() { return trace_.graph; }
+
+  BufferId add_buffer(const at::Tensor& real, Shape shape) {
+    ledger_->decide_if_degenerate(shape);
+    graph().buffers.push_back({{type_of(real).dtype, std::move(shape)}, {}});
+    return static_cast<BufferId>(graph().buffers.size() - 1);
+  }
+
+  void add_step(Call call) {
+    call.node = static_cast<artifact::NodeId>(graph().steps.size());
+    graph().steps.emplace_back(std::move(call));
+  }
+
+  at::Tensor wrap(const at::Tensor& real, BufferId id, std::string label) {
+    return at::detail::make_tensor<TracedTensor>(TracedTensor::Contents{
+        real.getIntrusivePtr(), id, graph().buffers[id].type.shape, std::move(label), ledger_,
+        poses_as_gpu_ ? c10::Device(c10::kCUDA, 0) : real.device()});
+  }
+
+  void run(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+    refuse_autocast();
+    const c10::FunctionSchema& schema = op.schema();
+    const size_t start = stack.size() - schema.arguments().size();
+    Operands operands;
+    Call call = read_call(schema, std::span(stack).subspan(start), *ledger_, [&](at::Tensor& x) {
+      at::Tensor given = x;
+      const BufferId id = read(x);
+      operands.push_back({std::move(given), x, id});
+      return id;
+    });
+    const at::Tensor* first = operands.empty() ? nullptr : &operands.front().real;
+    // torch::nn's attention asks this, to tell self-attention from the other kinds.
+    const bool compares = call.op == kEqual && operands.size() == 2;
+    const bool compares_with_itself = compares && operands[0].buffer == operands[1].buffer;
+    const OperatorTraits traits{
+        .gives_host_value = gives_host_value(schema),
+        .is_foregone =
+            compares_with_itself || (compares && first->sizes() != operands[1].real.sizes()),
+        .has_dynamic_shape = op.hasTag(at::Tag::dynamic_output_shape),
+        .changes_layout = op.hasTag(at::Tag::inplace_view),
+        .reads_whole_memory = !first || (first->is_contiguous() && first->storage_offset() == 0)};
+    refuse_untraceable(call, graph(), traits);
+    prepare_to_undo(call, operands, op.hasTag(at::Tag::nondeterministic_seeded));
+
+    for (IValue& argument : std::span(stack).subspan(start)) {
+      if (poses_as_gpu_ && argument.isDevice()) argument = c10::Device(c10::kCPU);
+    }
+
+    op.callBoxed(stack);
+
+    if (compares_with_itself) {
+      stack.back() = true;
+      return add_step(std::move(call));
+    }
+    if (traits.gives_host_value) {
+      if (is_symbolic(call) && (compares || call.op.find("size") != std::string::npos)) {
+        ledger_->lose_track(call.op + " makes a plain value of a size");
+      }
+      return;
+    }
+    std::vector<at::Tensor> results;
+    const std::span returned = std::span(stack).subspan(start);
+    for (IValue& value : returned) {
+      for_each_tensor(value, [&](at::Tensor& result) { results.push_back(result); });
+    }
+    trace_call(std::move(call), operands, results, op.hasTag(at::Tag::pointwise));
+    auto next = results.begin();
+    for (IValue& value : returned) {
+      for_each_tensor(value, [&](at::Tensor& result) { result = *next++; });
+    }
+  }
+
+  // Adds the call to the graph, and puts traced tensors in place of its results.
+  void trace_call(Call call, const Operands& operands, std::vector<at::Tensor>& results,
+                  bool is_pointwise) {
+    for (const Operand& operand : operands) {
+      if (operand.is_written && type_of(operand.real).shape != shape_now(operand.buffer)) {
+        throw Error("it resizes a tensor.\nUse the form that returns a new one.");
+      }
+    }
+    const std::vector<Shape> shapes = shapes_of(call, results, is_pointwise);
+    const bool writes = std::ranges::any_of(operands, &Operand::is_written);
+    const std::string label = "the result of " + call.op;
+    for (size_t i = 0; i < results.size(); ++i) {
+      at::Tensor& result = results[i];
+      const auto same = std::ranges::find_if(operands, [&](const Operand& operand) {
+        return result.is_same(operand.real) && (operand.is_written || results.size() == 1);
+      });
+      if (!result.defined() || same != operands.end()) {
+        if (result.defined()) result = same->given;
+        // As `to` and `dropout` do when there is nothing to do.
+        if (result.defined() && !writes) return;
+        call.results.emplace_back(artifact::Ignored{});
+        continue;
+      }
+      settle_aliasing(call, operands, result);
+      const BufferId id = add_buffer(result, shapes[i]);
+      call.results.emplace_back(artifact::BufferResult{id});
+      result = wrap(result, id, label);
+    }
+    add_step(std::move(call));
+  }
+
+  // The graph has no strides, from which the compiler could tell a copy from a view.
+  void settle_aliasing(Call& call, const Operands& operands, const at::Tensor& result) {
+    const bool is_view = std::ranges::any_of(
+        operands, [&](const Operand& operand) { return result.is_alias_of(operand.real); });
+    const std::string_view name = aten_name(call.op);
+    if (is_view && !may_return_alias(name)) {
+      throw Error("its result shares memory with an argument.\nHave it return a clone.");
+    }
+    if (is_view || !kViewOrCopy.contains(name)) return;
+    const Operand& source = operands.front();
+    if (source.real.scalar_type() != result.scalar_type()) return;
+    const BufferId copy = add_buffer(source.real, graph().buffers[source.buffer].type.shape);
+    add_step({.op = "aten.clone.default",
+              .arguments = {call.arguments.front()},
+              .results = {artifact::BufferResult{copy}}});
+    call.arguments.front().value = {TensorRef{copy, {}}};
+  }
+
+  Shape shape_now(BufferId id) {
+    Shape shape = graph().buffers[id].type.shape;
+    for (artifact::Expr& size : shape) size = ledger_->value_of(size);
+    return shape;
+  }
+
+  bool is_symbolic(const Call& call) {
+    bool found = false;
+    const auto look = [&](const artifact::Expr& size) { found |= !size.as_constant(); };
+    for (artifact::NamedArgument named : call.arguments) {
+      for_each_expr(named.value, look);
+      for_each_buffer(named.value, [&](BufferId id) {
+        std::ranges::for_each(graph().buffers[id].type.shape, look);
+      });
+    }
+    return found;
+  }
+
+  std::vector<Shape> shapes_of(const Call& call, std::span<const at::Tensor> results,
+                               bool is_pointwise) {
+    std::vector<Shape> shapes;
+    for (const at::Tensor& result : results) {
+      shapes.push_back(result.defined() ? type_of(result).shape : Shape());
+    }
+    if (!is_symbolic(call)) return shapes;
+    if (auto inferred = infer_sizes({call, graph(), is_pointwise, shapes}, *ledger_)) {
+      return *std::move(inferred);
+    }
+    ledger_->lose_track("Stoker has no rule for the sizes of this " + call.op);
+    return shapes;
+  }
+
+  void prepare_to_undo(const Call& call, Operands& operands, bool is_random) {
+    for (const artifact::NamedArgument& named : call.arguments) {
+      if (!named.written) continue;
+      for_each_buffer(named.value, [&](BufferId id) {
+        for (Operand& operand : operands) operand.is_written |= operand.buffer == id;
+      });
+    }
+    for (const Operand& operand : operands) {
+      if (!operand.is_written) continue;
+      for (size_t index = 0; index < parameters_.size(); ++index) {
+        Parameter& parameter = parameters_[index];
+        if (parameter.is_written || !parameter.tensor.is_alias_of(operand.real)) continue;
+        parameter.is_written = true;
+        backups_.emplace_back(index, parameter.tensor.clone());
+      }
+    }
+    if (!is_random || !generators_.empty()) return;
+    std::vector<c10::Device> devices{c10::kCPU};
+    for (const Parameter& parameter : parameters_) {
+      const c10::Device device = parameter.tensor.device();
+      if (std::ranges::count(devices, device) == 0) devices.push_back(device);
+    }
+    for (const c10::Device device : devices) {
+      at::Generator generator = at::globalContext().defaultGenerator(device);
+      const std::scoped_lock lock(generator.mutex());
+      generators_.emplace_back(generator, generator.get_state());
+    }
+  }
+
+  void put_parameters_first() {
+    std::vector<BufferId> new_ids(graph().buffers.size(), -1);
+    std::vector<artifact::Buffer> buffers;
+    const auto place = [&](BufferId id) {
+      if (new_ids[id] >= 0) return;
+      new_ids[id] = static_cast<BufferId>(buffers.size());
+      buffers.push_back(std::move(graph().buffers[id]));
+    };
+    for (const Parameter& parameter : parameters_) place(parameter.buffer);
+    for (BufferId id = 0; id < std::ssize(new_ids); ++id) place(id);
+    const auto rename = [&](BufferId id) { return new_ids[id]; };
+    for (artifact::Step& step : graph().steps) rename_buffers(step, rename);
+    for (artifact::Argument& output : graph().outputs) rename_buffers(output, rename);
+    graph().buffers = std::move(buffers);
+    graph().parameter_count = static_cast<int>(parameters_.size());
+  }
+
+  std::shared_ptr<SizeLedger> ledger_;  // each traced tensor has a share
+  bool poses_as_gpu_;
+  Trace trace_;
+  std::vector<Parameter> parameters_;
+  std::map<const c10::TensorImpl*, BufferId> reached_;
+  std::vector<std::pair<size_t, at::Tensor>> backups_;  // of the parameters that were written
+  std::vector<std::pair<at::Generator, at::Tensor>> generators_;
+  std::string refusal_;
+};
+
+thread_local Recorder* current = nullptr;
+
+void intercept(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  // `at::launch` passes the key on to another thread.
+  if (!current) throw Error("a traced function must call its operators on one thread");
+  current->intercept(op, *stack);
+}
+
+// On first use, so that a program which only loads bundles leaves the key to others.
+void register_fallback() {
+  [[maybe_unused]] static const torch::Library* const library = [] {
+    auto* made = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
+    made->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
+    return made;
+  }();
+}
+
+}  // namespace
+
+Recording record(TracedFunction function, std::span<const TracedInput> inputs, Point point,
+                 const RecordOptions& options) {
+  ensure(!current, "recordings are nested");
+  register_fallback();
+  const c10::NoGradGuard no_gradients;
+  Recorder recorder(std::move(point), options.poses_as_gpu);
+  {
+    const auto undo = c10::make_scope_exit([&] {
+      current = nullptr;
+      const at::AutoDispatchBelowADInplaceOrView no_tracking;
+      recorder.undo_effects();
+    });
+    std::vector<at::Tensor> traced;
+    for (const TracedInput& input : inputs) traced.push_back(recorder.add_input(input));
+    for (at::Tensor weight : options.weights) recorder.read(weight);
+    current = &recorder;
+    const c10::impl::IncludeDispatchKeyGuard recording(kKey);
+    for (const at::Tensor& output : function(traced)) recorder.add_output(output);
+  }
+  return std::move(recorder).finish();
+}
+
+bool is_recording() { return current != nullptr; }
+
+void refuse_autocast() {
+  if (!c10::impl::tls_is_dispatch_keyset_excluded(c10::autocast_dispatch_keyset)) {
+    throw Error("autocast is on, and a trace would not see its casts.\nCast with to() instead.");
+  }
+}
+
+}  // namespace stoker::compiler
