@@ -90,7 +90,7 @@ def main() -> int:
         users = (unit for unit in by_source.values() if file in unit.files())
         if unit := by_source.get(file.with_suffix(".cc")) or next(users, None):
             units[unit.source] = unit
-        elif file.suffix == ".cc":
+        elif file.suffix == ".cc" and file.parts[0] != "examples":
             print(f"{file} is in no target, so clang-tidy cannot check it.")
             return 1
 

@@ -62,3 +62,9 @@ stoker_cc_binary(
     visibility = ["//visibility:public"],
     deps = [":jit"],
 )
+
+# Each `cc_model` compiles this file itself. Here it meets our warnings and the linter.
+stoker_cc_library(
+    name = "cc_model_main",
+    srcs = ["//bazel/private:cc_model_main.cc"],
+)
