@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")
 
 cc_library(

@@ -85,7 +85,7 @@ struct Reader {
       items.push_back(read(item, item_type));
       real.push_back(std::move(item));
     }
-    value = std::move(real);
+    value = real;
     return {std::move(items)};
   }
 };
