@@ -4,14 +4,19 @@ import ast
 import contextlib
 import linecache
 import logging
+import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import CodeType
 
 from stoker_capture.errors import SourceLine, error_at, is_model_code, is_user_code
+from stoker_capture.monitoring import monitor
 
 _EXEMPTION = "# stoker: any-device"
+# Spares the parsing of files that cannot hold a test.
+_MENTION = re.compile(r"cuda|cpu|accelerator|get_device|device\.(type|index)|device\)")
+_GPU_QUERIES = {"is_available", "is_initialized", "device_count", "current_accelerator"}
 
 
 @contextlib.contextmanager
@@ -38,43 +43,74 @@ def report_device_branches() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _executed_lines() -> Iterator[dict[str, set[int]]]:
-    monitoring = sys.monitoring
     executed: dict[str, set[int]] = defaultdict(set)
 
     def record(code: CodeType, line: int) -> object:
         if code.co_name != "<module>":
             executed[code.co_filename].add(line)
-        return monitoring.DISABLE  # Each line reports once, so this costs next to nothing.
+        return sys.monitoring.DISABLE  # Each line reports once, so this costs next to nothing.
 
-    tool = next(tool for tool in (3, 4, 5, 2) if monitoring.get_tool(tool) is None)
-    monitoring.use_tool_id(tool, "stoker")
-    monitoring.register_callback(tool, monitoring.events.LINE, record)
-    monitoring.set_events(tool, monitoring.events.LINE)
-    monitoring.restart_events()
-    try:
+    with monitor({sys.monitoring.events.LINE: record}):
         yield executed
-    finally:
-        monitoring.set_events(tool, 0)
-        monitoring.free_tool_id(tool)
 
 
 def _device_tests(file: str) -> set[int]:
     source = "".join(linecache.getlines(file))
-    if "cuda" not in source and "cpu" not in source:
+    if not _MENTION.search(source):
         return set()
-    nodes = ast.walk(ast.parse(source))
-    return {n.lineno for n in nodes if isinstance(n, ast.expr | ast.pattern) and _tests_device(n)}
+    nodes = list(ast.walk(ast.parse(source)))
+    variables = {
+        ast.unparse(target)
+        for node in nodes
+        if isinstance(node, ast.Assign) and _describes_device(node.value, ())
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    located = (node for node in nodes if isinstance(node, ast.expr | ast.pattern))
+    return {n.lineno for n in located if _tests_device(n) or _selects_by_device(n, variables)}
 
 
 def _tests_device(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(attr="is_cuda" | "is_cpu"):
             return True
-        case ast.Attribute(attr="is_available", value=ast.Attribute(attr="cuda")):
+        case ast.Call(func=ast.Name("getattr"), args=[_, ast.Constant("is_cuda" | "is_cpu"), *_]):
             return True
+        case ast.Attribute(attr=query, value=ast.Attribute(attr=owner) | ast.Name(owner)):
+            return owner in ("cuda", "accelerator", "cudnn") and query in _GPU_QUERIES
         case ast.Compare() | ast.MatchValue() | ast.Call(func=ast.Attribute(attr="startswith")):
             return any(_names_device(child) for child in ast.walk(node))
     return False
+
+
+def _selects_by_device(node: ast.AST, variables: Collection[str]) -> bool:
+    """A lookup or comparison that need not spell "cuda"."""
+    match node:
+        case ast.Subscript(slice=key) | ast.Call(func=ast.Attribute(attr="get"), args=[key, *_]):
+            return _describes_device(key, variables)
+        case ast.Compare(left=left, comparators=rest):
+            others = [side for side in (left, *rest) if not _describes_device(side, variables)]
+            return len(others) <= len(rest) and not all(map(_is_text, others))
+    return False
+
+
+def _describes_device(node: ast.AST, variables: Collection[str]) -> bool:
+    """Whether this is a device's type or number."""
+    match node:
+        case ast.Attribute(attr="type" | "index", value=device):
+            return ast.unparse(device).endswith("device")
+        case ast.Call(func=ast.Name("str"), args=[device]):
+            return ast.unparse(device).endswith("device")
+        case ast.Call(func=ast.Attribute(attr="get_device", value=owner)):
+            return ast.unparse(owner) != "self"
+    return isinstance(node, ast.Name) and node.id in variables
+
+
+def _is_text(node: ast.AST) -> bool:
+    """Such as "mps", which a CPU and a GPU differ from alike."""
+    if isinstance(node, ast.Tuple | ast.List | ast.Set):
+        return all(map(_is_text, node.elts))
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def _names_device(node: ast.AST) -> bool:

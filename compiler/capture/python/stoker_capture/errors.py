@@ -1,5 +1,6 @@
 """The error that users see, and how it finds the line of theirs to point at."""
 
+import functools
 import linecache
 import os
 import re
@@ -32,6 +33,7 @@ def is_user_code(file: str) -> bool:
     return is_model_code(file) and not _PACKAGE_FOLDERS.intersection(path.parts)
 
 
+@functools.cache
 def is_model_code(file: str) -> bool:
     """Whether `file` is the user's, or that of a library other than PyTorch and Stoker."""
     path = PurePath(file)

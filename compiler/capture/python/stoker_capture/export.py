@@ -24,6 +24,7 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from stoker_capture.assignments import record_assignments
 from stoker_capture.autocast_recording import record_autocast, refuse_implicit_autocast
 from stoker_capture.calling import bind, inference
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
@@ -70,6 +71,7 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
         _explain_failure(sizes),
         restore_python_state(module),
         unpack_carriers(module, (args, kwargs), carriers.values()),
+        record_assignments(module),
         recurrent_shapes(),
         inference(),
         record_autocast(),

@@ -19,10 +19,14 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from stoker_capture.assignments import fits
 from stoker_capture.calling import inference, uncompiled_branches
 from stoker_capture.errors import SourceLine, current_line, error_at
+from stoker_capture.outside_state import OutsideState, report_draws, watch_outside_state
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, logging.Logger, torch.Tensor)
+# These return their operand itself if they have nothing to do.
+_CASTS = (torch.Tensor.to, torch.Tensor.type_as, torch.Tensor.float, torch.Tensor.contiguous)
 _ADVICE = (
     "A compiled model keeps only the tensors that it writes in place. Keep this in a buffer of "
     "fixed size that exists before the first call, or pass it in and return it."
@@ -33,6 +37,7 @@ class _Slot(NamedTuple):
     value: Any
     writes: int  # In place, to a tensor.
     siblings: int  # In a list.
+    is_buffer: bool = False
 
     def same(self, other: "_Slot | None") -> bool:
         if other is None or self[1:] != other[1:] or type(self.value) is not type(other.value):
@@ -47,7 +52,7 @@ def restore_python_state(module: nn.Module) -> Iterator[None]:
     tensors = [
         (slot, slot.value.clone())
         for slot in _slots(module).values()
-        if torch.is_tensor(slot.value) and id(slot.value) not in weights
+        if torch.is_tensor(slot.value) and not slot.is_buffer and id(slot.value) not in weights
     ]
     saved = [
         (container, dict(container) if isinstance(container, dict) else list(container))
@@ -74,27 +79,42 @@ def refuse_python_state(module: nn.Module, args: Sequence[Any], kwargs: Mapping[
         before = _slots(module)
         with _fake_calls() as reads:
             try:
-                module(*args, **kwargs)
-                first = _slots(module)
+                with watch_outside_state() as outside:
+                    module(*args, **kwargs)
+                first, first_reads = _slots(module, outside), dict(reads)
                 written = {p: slot for p, slot in first.items() if not slot.same(before.get(p))}
-                if not written:
+                if not written and not outside.draws:
                     return
                 args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
                 reads.clear()
-                module(*args, **kwargs)
+                with watch_outside_state() as outside_again:
+                    module(*args, **kwargs)
             except Exception:  # Export has accepted this call, and has the last word.
                 return
-        second = _slots(module)
+        second = _slots(module, outside)
+    report_draws(outside, outside_again)
     for path, slot in written.items():
-        if slot.same(second.get(path)):
+        settled, old = slot.same(second.get(path)), before.get(path)
+        if old and old.is_buffer and fits(slot.value, old.value):  # The graph writes it each time.
+            if settled and id(old.value) in first_reads:
+                message = f"This reads {path}, which only the first call assigns."
+                raise error_at(first_reads[id(old.value)], message, "Assign it in __init__.")
+        elif settled:
             continue
-        if not torch.is_tensor(slot.value):
-            code = getattr(module.forward, "__code__", None)
-            line = SourceLine(code.co_filename, code.co_firstlineno) if code else None
-            raise error_at(line, f"Each call changes the Python value {path}.", _ADVICE)
-        if id(slot.value) in reads:
+        elif not torch.is_tensor(slot.value):
+            message = f"Each call changes the Python value {path}."
+            raise error_at(_line_of(path, module, outside), message, _ADVICE)
+        elif id(slot.value) in reads:
             message = f"This reads {path}, which the call before has set in Python."
             raise error_at(reads[id(slot.value)], message, _ADVICE)
+
+
+def _line_of(path: str, module: nn.Module, outside: OutsideState) -> SourceLine | None:
+    for name, _, line in outside.variables():
+        if f"{path}.".startswith(f"{name}."):
+            return line
+    code = getattr(module.forward, "__code__", None)
+    return SourceLine(code.co_filename, code.co_firstlineno) if code else None
 
 
 @contextlib.contextmanager
@@ -117,6 +137,8 @@ def _fake_calls() -> Iterator[dict[int, SourceLine | None]]:
             # A fake mode would really run `counter.add_(1)` on a real tensor.
             operands = pytree.tree_map_only(torch.Tensor, as_fake, (args, kwargs or {}))
             result = func(*operands[0], **operands[1])
+            if func in _CASTS and result is operands[0][0]:
+                return args[0]
             if result is None or any(map(torch.is_tensor, pytree.tree_leaves(result))):
                 for tensor in filter(torch.is_tensor, pytree.tree_leaves((args, kwargs))):
                     if id(tensor) not in reads:
@@ -127,15 +149,17 @@ def _fake_calls() -> Iterator[dict[int, SourceLine | None]]:
         yield reads
 
 
-def _slots(module: nn.Module) -> dict[str, _Slot]:
-    """Every tensor and number but the buffers, whose assignment export does record."""
+def _slots(module: nn.Module, outside: OutsideState | None = None) -> dict[str, _Slot]:
+    """Every tensor and number."""
     slots = {}
+    variables = {name: value for name, value, _ in outside.variables()} if outside else {}
     with torch._C.DisableTorchFunction():
-        for path, container in _containers(module):
+        for path, container in _containers(module, variables):
             siblings = 0 if isinstance(container, dict) else len(container)
-            for key, value in () if path.endswith("._buffers") else _items(container):
+            for key, value in _items(container):
                 if isinstance(value, torch.Tensor):
-                    slots[_child(path, key)] = _Slot(value, _writes(value), siblings)
+                    is_buffer = path.endswith("._buffers")
+                    slots[_child(path, key)] = _Slot(value, _writes(value), siblings, is_buffer)
                 elif isinstance(value, int | float | str):
                     slots[_child(path, key)] = _Slot(value, 0, 0)
     return slots
@@ -145,12 +169,13 @@ def _writes(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def _containers(module: nn.Module) -> Iterator[tuple[str, Any]]:
-    """Each dict and sequence that `module` leads to, with the attributes of objects as dicts."""
+def _containers(module: nn.Module, variables: object = None) -> Iterator[tuple[str, Any]]:
+    """Each dict and sequence that these lead to, with the attributes of objects as dicts."""
     seen = set()
     pending: collections.deque[tuple[str, Any]] = collections.deque([("self", module)])
-    while pending:
-        path, value = pending.popleft()
+    later = [("", variables)]  # So that what the module holds is named after it.
+    while pending or later:
+        path, value = pending.popleft() if pending else later.pop()
         if not isinstance(value, dict | list | tuple | collections.deque):
             value = None if isinstance(value, _OPAQUE) else getattr(value, "__dict__", None)
         if value is not None and id(value) not in seen:
@@ -168,4 +193,4 @@ def _identities(container: Any) -> list[tuple[object, int]]:
 
 
 def _child(path: str, key: object) -> str:
-    return f"{path.removesuffix('._modules')}.{key}"
+    return f"{path.removesuffix('._modules').removesuffix('._buffers')}.{key}".removeprefix(".")

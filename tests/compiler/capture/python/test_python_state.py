@@ -1,3 +1,6 @@
+import random
+
+import numpy as np
 import pytest
 import torch
 import transformers as hf
@@ -8,10 +11,14 @@ from torch import nn
 from stoker_capture import CaptureError, Declaration, capture
 
 VECTOR = Declaration.parse({"x": "f32[3]"}, {})
+CALLS = 0
+COUNTS = [0]
+SCALES = {}
 
 
 class Holder:
     kept = None
+    uses = 0
 
 
 class Model(nn.Module):
@@ -71,11 +78,42 @@ def writes_in_place(self, x):
     return x * self.holder.count.add_(1)
 
 
+def counts_in_a_global(self, x):
+    global CALLS
+    CALLS += 1
+    return x * CALLS
+
+
+def counts_in_a_global_list(self, x):
+    COUNTS[0] += 1
+    return x * COUNTS[0]
+
+
+def counts_in_a_class(self, x):
+    Holder.uses += 1
+    return x * Holder.uses
+
+
+def fills_a_global_once(self, x):
+    return x * SCALES.setdefault("scale", 3)
+
+
+def draws_from_a_seed(self, x):
+    return x * random.Random(0).random() + np.random.default_rng(0).random()
+
+
 @pytest.mark.filterwarnings("ignore:The tensor attribute")
 @pytest.mark.parametrize(
     ("step", "message"),
     [
         (counts_calls, "changes the Python value self.calls"),
+        (counts_in_a_global, r"value CALLS.\s+CALLS \+= 1"),
+        (counts_in_a_global_list, r"value COUNTS.0.\s+COUNTS"),
+        (counts_in_a_class, r"value Holder.uses.\s+Holder"),
+        (lambda self, x: x + random.random(), "draws a random number"),
+        (lambda self, x: x + random.gauss(), "draws a random number"),
+        (lambda self, x: x + np.random.rand(), "draws a random number"),
+        (lambda self, x: x + np.random.default_rng().random(), "draws a random number"),
         (keeps_its_input, r"reads self.previous.*\s+difference = "),
         (grows_a_list, r"reads self.history.0.*\s+return torch.stack"),
         (allocates_on_first_use, r"reads self.holder.kept.*\s+return self.holder"),
@@ -87,7 +125,15 @@ def test_state_that_the_graph_would_lose_is_refused(step, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "step", [fills_a_table_once, keeps_what_it_never_reads, assigns_a_buffer, writes_in_place]
+    "step",
+    [
+        fills_a_table_once,
+        keeps_what_it_never_reads,
+        assigns_a_buffer,
+        writes_in_place,
+        fills_a_global_once,
+        draws_from_a_seed,
+    ],
 )
 def test_other_models_match_eager_on_every_call(step, tmp_path):
     module = Model(step)
