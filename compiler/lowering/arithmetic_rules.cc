@@ -17,6 +17,15 @@ auto binary(ScalarOp function) {
   return [=](Operation& op) { return apply(function, {op.computed(0), op.computed(1)}); };
 }
 
+// Unlike in other arithmetic, eager rounds a number to a half type first, on the CPU and on CUDA.
+auto remainder_by(ScalarOp function) {
+  return [=](Operation& op) {
+    const DType common = op.promoted({0, 1});
+    if (!is_half(common)) return binary(function)(op);
+    return apply(function, {op.operand(0, common).widened(), op.operand(1, common).widened()});
+  };
+}
+
 // Integers are whole already.
 auto rounding(std::string_view call) { return unary({call, "{}"}); }
 
@@ -164,8 +173,8 @@ Rules arithmetic_rules() {
       {{"mul", "multiply"}, binary(scalar::kMultiply)},
       {{"div", "divide", "true_divide"}, divide},
       {{"floor_divide"}, binary(scalar::kFloorDivide)},
-      {{"remainder"}, binary(scalar::kFloorRemainder)},
-      {{"fmod"}, binary(scalar::kTruncatingRemainder)},
+      {{"remainder"}, remainder_by(scalar::kFloorRemainder)},
+      {{"fmod"}, remainder_by(scalar::kTruncatingRemainder)},
       {{"pow"}, power},
       {{"square"}, [](Operation& op) { return op.computed(0) * op.computed(0); }},
       {{"reciprocal"}, [](Operation& op) { return 1 / op.computed(0); }},

@@ -81,7 +81,10 @@ void define_results(const std::vector<artifact::Result>& results, std::string_vi
 void refuse_dependence_on_strides(const artifact::Call& call, const artifact::Program& program,
                                   const Memory& memory) {
   const std::string_view name = aten_name(call.op);
-  if (name == "set_" || name.starts_with("resize") || name == "as_strided_") {
+  static const std::set<std::string_view> kRestriding = {"as_strided_", "set_",      "squeeze_",
+                                                         "swapaxes_",   "swapdims_", "t_",
+                                                         "transpose_",  "unsqueeze_"};
+  if (kRestriding.contains(name) || name.starts_with("resize")) {
     throw Error(
         "it changes a tensor's memory or strides in place. Use a form that returns a new "
         "tensor.");
@@ -126,10 +129,11 @@ void add_external_call(artifact::Call call, const artifact::Program& program, Me
 
   const ValueId external = graph.add_external(std::move(call), operands.values);
   define_results(results, name, external, program, memory, graph);
-  for (const auto& [target, copy] : operands.written) {
+  for (auto& [target, copy] : operands.written) {
     const Value updated{primitive::Updated{}, copy.dtype(), copy.shape(), {external, copy.id()}};
-    memory.write(target, {graph, graph.add(updated)});
+    copy = {graph, graph.add(updated)};
   }
+  memory.write(operands.written);
   // `einsum` returns a view only when it has one operand.
   if (!may_return_alias(name) || (name == "einsum" && operands.read.size() > 1)) return;
   for (const artifact::Result& result : results) {

@@ -154,6 +154,12 @@ class Lowering {
       if (result && form.copies) memory_.define(result->buffer, value);
       if (result && !form.copies)
         memory_.define_view(result->buffer, input(), map, lowered.overlaps);
+      if (form.in_place && memory_.parameter_of(input()) && memory_.is_whole(input()) &&
+          !(result && memory_.is_whole(result->buffer))) {
+        throw Error(
+            "it changes the sizes or strides of an input or a weight in place. Use the form that "
+            "returns a view, such as x = x.t() for x.t_().");
+      }
       return;
     }
     const Tensor value = lowered.tensors[index].to(type.dtype).with_shape(type.shape);
@@ -162,7 +168,7 @@ class Lowering {
       // The result is defined first, so that the write knows who will look at it.
       const Shape shape = memory_.read(input()).shape();
       if (result) memory_.define_view(result->buffer, input(), identity_map(shape));
-      memory_.write(input(), value.with_shape(shape));
+      memory_.write({{input(), value.with_shape(shape)}});
     } else if (result) {
       memory_.define(result->buffer, value);
       if (lowered.apart_if != 1) memory_.may_share(result->buffer, input(), lowered.apart_if);

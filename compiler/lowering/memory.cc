@@ -76,7 +76,39 @@ void Memory::keep_neighbors_apart(int written) {
   }
 }
 
-void Memory::write(BufferId buffer, const Tensor& value) {
+// Two views are apart if, along some axis of their storage, one lies wholly before the other.
+bool Memory::may_overlap(BufferId a, BufferId b) const {
+  if (storage_of(a) != storage_of(b)) return false;
+  const IndexMap first = map_of(a);
+  const IndexMap second = map_of(b);
+  Shape pairs = first.shape;
+  pairs.insert(pairs.end(), second.shape.begin(), second.shape.end());
+  if (artifact::product(pairs) == 0) return false;
+  const std::vector<Expr> axes = identity_map(pairs).index;
+  const Ranges inside = storages_[storage_of(a)].value.graph().ranges().over(pairs);
+  for (size_t n = 0; n < first.index.size(); ++n) {
+    const Expr other = at(second.index[n], std::span(axes).subspan(first.shape.size()));
+    const Expr distance = other - first.index[n];
+    if (simplify(less(0, distance), inside) == 1 || simplify(less(distance, 0), inside) == 1) {
+      return false;
+    }
+    // They may also take turns, as x[::2] and x[1::2] do.
+    if (simplify(mod(distance, 2), inside) == 1) return false;
+  }
+  return true;
+}
+
+void Memory::write(const std::vector<std::pair<BufferId, Tensor>>& writes) {
+  for (size_t i = 0; i < writes.size(); ++i) {
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (!may_overlap(writes[earlier].first, writes[i].first)) continue;
+      throw Error("it writes two tensors that may overlap. Call .clone() on one of them first.");
+    }
+    write_one(writes[i].first, writes[i].second, writes.size() == 1);
+  }
+}
+
+void Memory::write_one(BufferId buffer, const Tensor& value, bool is_only_write) {
   const Alias view = alias(buffer);
   if (view.overlaps) {
     throw Error("it writes a view that shows some elements twice. Call .clone() on it first.");
@@ -91,7 +123,7 @@ void Memory::write(BufferId buffer, const Tensor& value) {
   const auto sees_more = [&](BufferId member) {
     return is_used_later(member) && alias(member).map != view.map;
   };
-  if (is_parameter(storage) || std::ranges::any_of(storage.members, sees_more)) {
+  if (!is_only_write || is_parameter(storage) || std::ranges::any_of(storage.members, sees_more)) {
     storage.value = scatter(storage.value, *view.map, value);
     return;
   }

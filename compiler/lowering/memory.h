@@ -23,7 +23,8 @@ class Memory {
   void may_share(BufferId a, BufferId b, const Expr& condition);
 
   Tensor read(BufferId buffer) const;
-  void write(BufferId buffer, const Tensor& value);
+  // All that one step writes.
+  void write(const std::vector<std::pair<BufferId, Tensor>>& writes);
 
   // Equal for buffers that share memory.
   int storage_of(BufferId buffer) const { return alias(buffer).storage; }
@@ -56,6 +57,8 @@ class Memory {
   bool is_parameter(const Storage& storage) const { return storage.members[0] < parameter_count_; }
   bool is_used_later(BufferId buffer) const { return last_use_[buffer] > step_; }
   void keep_neighbors_apart(int storage);
+  bool may_overlap(BufferId a, BufferId b) const;
+  void write_one(BufferId buffer, const Tensor& value, bool is_only_write);
 
   int parameter_count_;
   std::vector<size_t> last_use_;

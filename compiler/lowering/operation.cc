@@ -34,11 +34,16 @@ artifact::TensorType Operation::result(size_t index) const {
   return {type.dtype, simplify(type.shape, graph_.ranges())};
 }
 
-Expr Operation::input_is_contiguous() const {
+const artifact::Buffer& Operation::input_buffer() const {
   const auto* input = call_.arguments.at(0).value.as<artifact::TensorRef>();
   decline_unless(input != nullptr);
-  const artifact::Buffer& buffer = program_.buffers[input->buffer];
-  return simplified(is_contiguous(buffer.type.shape, buffer.strides));
+  return program_.buffers[input->buffer];
+}
+
+Shape Operation::input_strides() const { return simplify(input_buffer().strides, graph_.ranges()); }
+
+Expr Operation::input_is_contiguous() const {
+  return simplified(is_contiguous(input_buffer().type.shape, input_buffer().strides));
 }
 
 Expr Operation::result_is_contiguous() const {
@@ -46,10 +51,7 @@ Expr Operation::result_is_contiguous() const {
 }
 
 bool Operation::keeps_strides() const {
-  const auto* input = call_.arguments.at(0).value.as<artifact::TensorRef>();
-  decline_unless(input != nullptr);
-  return simplify(program_.buffers[input->buffer].strides, graph_.ranges()) ==
-         simplify(result_buffer(0).strides, graph_.ranges());
+  return input_strides() == simplify(result_buffer(0).strides, graph_.ranges());
 }
 
 const Argument* Operation::find(Key key) {

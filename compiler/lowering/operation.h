@@ -36,6 +36,7 @@ class Operation {
   // What the export recorded.
   size_t result_count() const { return call_.results.size(); }
   artifact::TensorType result(size_t index = 0) const;
+  Shape input_strides() const;
   Expr input_is_contiguous() const;
   Expr result_is_contiguous() const;
   // Whether the result is laid out as the input is.
@@ -77,6 +78,7 @@ class Operation {
 
  private:
   const artifact::Argument* find(Key key);
+  const artifact::Buffer& input_buffer() const;
   const artifact::Buffer& result_buffer(size_t index) const;
   Tensor to_tensor(const artifact::Argument& argument) const;
   DType common_type();

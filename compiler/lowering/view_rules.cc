@@ -15,6 +15,14 @@ Expr from_either_end(Operation& op, const Expr& position, const Expr& size) {
   return op.simplified(position + less(position, 0) * size);
 }
 
+// Where a slice that is given this position starts or ends.
+Expr slice_bound(Operation& op, const Expr& given, const Expr& size) {
+  constexpr int64_t kBeyondAnySize = int64_t{1} << 62;  // x[a:] ends at INT64_MAX
+  if (given.as_constant() > kBeyondAnySize) return size;
+  if (given.as_constant().value_or(0) < -kBeyondAnySize) return 0;
+  return op.simplified(min(max(from_either_end(op, given, size), 0), size));
+}
+
 IndexMap same(Operation& op) { return identity_map(op.input().shape()); }
 
 // The operator's other arguments only say what the recorded shape does.
@@ -34,24 +42,60 @@ Expr has_no_dynamic_one(Operation& op) {
   return none;
 }
 
-// For an operator that returns a view where the strides allow it, and else a copy.
-Lowered view_or_copy(Operation& op, const IndexMap& map, bool is_view) {
-  if (is_view) return map;
+// Whether the result merges two axes of which the outer does not step over exactly the inner.
+// Where no dynamic size is 1, that is when `reshape` must copy.
+Expr merges_across_a_gap(Operation& op) {
+  const Shape shape = op.input().shape();
+  const Shape strides = op.input_strides();
+  Expr found = 0;
+  std::optional<size_t> outer;
+  for (size_t inner = 0; inner < shape.size(); ++inner) {
+    if (shape[inner] == 1) continue;
+    if (outer) {
+      const Expr before = artifact::product(std::span(shape).first(inner));
+      Expr harmless = equal(strides.at(*outer), strides.at(inner) * shape[inner]);
+      Expr count = 1;
+      for (const Expr& size : op.result().shape) {
+        count = count * size;
+        harmless = either(harmless, equal(count, before));  // the result parts the axes here too
+      }
+      found = either(found, negation(harmless));
+    }
+    outer = inner;
+  }
+  return found;
+}
+
+// For an operator that export saw copy, and that at other sizes may return a view.
+Lowered copy_if(Operation& op, const IndexMap& map, const Expr& condition) {
   Lowered copy = op.input().view(map);
-  copy.apart_if = both(negation(op.input_is_contiguous()), has_no_dynamic_one(op));
+  copy.apart_if =
+      either(both(condition, has_no_dynamic_one(op)), equal(artifact::product(map.shape), 0));
   return copy;
 }
 
 Lowered reshape(Operation& op) {
   const IndexMap map = reshaped(op);
-  return view_or_copy(op, map,
-                      op.input_is_contiguous() == 1 || op.result_is_contiguous() != 1 ||
-                          map.shape == op.input().shape());
+  const bool is_view = op.input_is_contiguous() == 1 || op.result_is_contiguous() != 1 ||
+                       map.shape == op.input().shape();
+  return is_view ? map : copy_if(op, map, merges_across_a_gap(op));
 }
 
 // Unlike `reshape`, it copies whatever is not contiguous.
 Lowered ravel(Operation& op) {
-  return view_or_copy(op, reshaped(op), op.input_is_contiguous() == 1);
+  const IndexMap map = reshaped(op);
+  const Expr contiguous = op.input_is_contiguous();
+  return contiguous == 1 ? map : copy_if(op, map, negation(contiguous));
+}
+
+// Takes a tensor or a list of them.
+std::vector<IndexMap> at_least(Operation& op) {
+  if (!op.argument(0).as<artifact::Argument::List>()) return {reshaped(op)};
+  std::vector<IndexMap> maps;
+  for (const Tensor& x : op.tensors(0)) {
+    maps.push_back(reshape_map(x.shape(), op.result(maps.size()).shape));
+  }
+  return maps;
 }
 
 Lowered convert(Operation& op) {
@@ -187,9 +231,8 @@ IndexMap narrow(Operation& op) {
   return slice_map(op.input().shape(), dim, start, op.size("length"));
 }
 
-std::vector<IndexMap> split(Operation& op) {
+std::vector<IndexMap> split(Operation& op, int dim) {
   op.ignore({1});  // the recorded shapes give the pieces
-  const int dim = dim_of(op, "dim");
   std::vector<IndexMap> pieces;
   Expr start;
   for (size_t i = 0; i < op.result_count(); ++i) {
@@ -199,6 +242,22 @@ std::vector<IndexMap> split(Operation& op) {
     start = start + size;
   }
   op.graph().require(equal(start, op.input().size(dim)));
+  return pieces;
+}
+
+// Takes a number of pieces, or the positions between them, which need not be in order.
+std::vector<IndexMap> tensor_split(Operation& op, int dim) {
+  if (!op.argument(1).as<artifact::Argument::List>()) return split(op, dim);
+  const Shape shape = op.input().shape();
+  Shape ends;
+  for (const int64_t end : op.integers(1)) ends.push_back(slice_bound(op, end, shape.at(dim)));
+  ends.push_back(shape.at(dim));
+  std::vector<IndexMap> pieces;
+  Expr start;
+  for (const Expr& end : ends) {
+    pieces.push_back(slice_map(shape, dim, start, op.simplified(max(end - start, 0))));
+    start = end;
+  }
   return pieces;
 }
 
@@ -260,12 +319,7 @@ IndexMap slice_view(Operation& op) {
   const int dim = dim_of(op, "dim");
   const Expr& size = op.input().size(dim);
   const auto end_point = [&](Operation::Key key, const Expr& fallback) -> Expr {
-    constexpr int64_t kBeyondAnySize = int64_t{1} << 62;  // x[a:] ends at INT64_MAX
-    if (!op.has(key)) return fallback;
-    const Expr given = op.size(key);
-    if (given.as_constant() > kBeyondAnySize) return size;
-    if (given.as_constant().value_or(0) < -kBeyondAnySize) return 0;
-    return op.simplified(min(max(from_either_end(op, given, size), 0), size));
+    return op.has(key) ? slice_bound(op, op.size(key), size) : fallback;
   };
   const Expr start = end_point("start", 0);
   const int64_t step = op.integer_or("step", 1);
@@ -291,6 +345,7 @@ Rules view_rules() {
       {{"view", "_unsafe_view", "view_as", "unflatten", "unsqueeze"}, reshaped},
       {{"reshape", "reshape_as", "flatten"}, reshape},
       {{"ravel"}, ravel},
+      {{"atleast_1d", "atleast_2d", "atleast_3d"}, at_least},
       {{"squeeze"}, squeeze},
       {{"permute"}, [](Operation& op) { return permuted(op, dims_of(op, 1)); }},
       {{"transpose", "swapaxes", "swapdims"},
@@ -304,9 +359,13 @@ Rules view_rules() {
       {{"slice"}, slice_view},
       {{"select"}, select_view},
       {{"narrow"}, narrow},
-      {{"split", "split_with_sizes", "chunk", "tensor_split.sections", "unsafe_split",
-        "unsafe_chunk"},
-       split},
+      {{"split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"},
+       [](Operation& op) { return split(op, dim_of(op, "dim")); }},
+      {{"tensor_split.sections"},
+       [](Operation& op) { return tensor_split(op, dim_of(op, "dim")); }},
+      {{"vsplit"}, [](Operation& op) { return tensor_split(op, 0); }},
+      {{"hsplit"}, [](Operation& op) { return tensor_split(op, op.input().rank() > 1 ? 1 : 0); }},
+      {{"dsplit"}, [](Operation& op) { return tensor_split(op, 2); }},
       {{"unbind"}, unbind},
       {{"unfold"}, unfold},
       {{"diagonal"}, diagonal},

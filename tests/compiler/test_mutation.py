@@ -6,6 +6,7 @@ import torch
 from torch.export import Dim
 
 import stoker
+from stoker_capture import Declaration, capture
 
 
 def matrix(rows=4, columns=4):
@@ -65,6 +66,22 @@ def falls_back_in_place(x):
     return y
 
 
+def falls_back_into_two_views(x):
+    low, high = (x[:2] * 2).unbind()
+    torch.aminmax(x, dim=0, out=(low, high))
+    left, right = (x * 3).view(4, 2, 2).chunk(2, 1)
+    torch._foreach_add_([left, right], 1)
+    y = x * 4
+    even, odd = y[::2], y[1::2]
+    torch._foreach_neg_([even, odd])
+    return low, left, even
+
+
+def transposes_its_own_tensors(x):
+    x.detach_()[1:].t_().add_(1)
+    return (x + 1).t_().unsqueeze_(0)
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -75,6 +92,8 @@ def falls_back_in_place(x):
         reshape_copies_only_sometimes,
         views_a_scalar,
         falls_back_in_place,
+        falls_back_into_two_views,
+        transposes_its_own_tensors,
     ],
 )
 def test_writes_match_eager(tmp_path, function):
@@ -99,6 +118,27 @@ def test_outputs_alias_an_input_only_where_eagers_do(tmp_path):
     view.fill_(-1)
     assert (x[1] == -1).all()
     assert len({tensor.untyped_storage().data_ptr() for tensor in [x, *fresh]}) == 1 + len(fresh)
+
+
+def test_splits_and_added_axes_view_the_input(tmp_path):
+    def function(x):
+        splits = *x.hsplit(2), *x.vsplit([1]), *x.hsplit([-1, 1, 9])[::2]
+        return *splits, *torch.atleast_3d(x).dsplit(1), *torch.atleast_2d(x[0], x[1, 1])
+
+    x = matrix()
+    compiled = harness.compile_model(function, tmp_path, [x])
+    results = compiled.load()(x)
+    x.neg_()
+    torch.testing.assert_close(tuple(results), function(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_remainder_rounds_its_divisor_to_a_half_type(tmp_path, dtype):
+    def function(x):
+        return torch.stack([x % 0.1, x.fmod(0.1), x.clone().remainder_(torch.tensor(0.1))])
+
+    x = torch.linspace(0.1, 3.3, 8).to(dtype)
+    assert torch.equal(harness.compile_model(function, tmp_path, [x]).load()(x), function(x))
 
 
 class Cache(torch.nn.Module):
@@ -137,6 +177,42 @@ def test_aliasing_that_depends_on_a_size_is_checked(tmp_path):
         compiled.load()(matrix(1))
 
 
+def test_a_reshape_that_is_a_view_at_some_sizes_is_not_taken_for_a_copy(tmp_path):
+    class Stepped(torch.nn.Module):
+        def forward(self, x):
+            y = x + 1
+            y[:, ::2].reshape(-1).zero_()  # a view if the rows are of even length
+            return y
+
+    declaration = Declaration.parse({"x": "f32[n,m]"}, {"n": "1..8", "m": "2..8"})
+    archives = capture(Stepped(), declaration, tmp_path / "capture")
+    report = harness.compile_archives(archives, tmp_path / "model.stk")
+    compiled = harness.Compiled(Stepped(), tmp_path / "model.stk", report)
+    compiled.check(matrix(3, 5))
+    for columns in 4, 6:
+        with pytest.raises(stoker.GuardError, match=r"test_mutation\.py:\d+"):
+            compiled.load()(matrix(3, columns))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.t_(),
+        lambda x: x.add_(1).swapaxes_(0, 1),
+        lambda x: torch.complex(x, x).transpose_(0, 1),  # a fallback
+    ],
+)
+def test_a_change_of_strides_that_would_be_lost_is_refused(tmp_path, change):
+    with pytest.raises(harness.CompileError, match=r"(?s)test_mutation\.py:\d+.*strides.*Use"):
+        harness.compile_model(change, tmp_path, [matrix()])
+
+
+def writes_an_element_twice(x):
+    y = x + 1
+    torch._foreach_add_([y[:2], y[1:]], 1)
+    return y
+
+
 def writes_through_another_dtype(x):
     y = x + 1
     y.view(torch.int32).zero_()
@@ -154,7 +230,13 @@ def strides_into_a_view(x):
 
 
 @pytest.mark.parametrize(
-    "function", [writes_through_another_dtype, writes_overlapping_windows, strides_into_a_view]
+    "function",
+    [
+        writes_an_element_twice,
+        writes_through_another_dtype,
+        writes_overlapping_windows,
+        strides_into_a_view,
+    ],
 )
 def test_what_cannot_be_followed_is_refused_with_its_line(tmp_path, function):
     with pytest.raises(harness.CompileError, match=r"(?s)test_mutation\.py:\d+.*clone"):
