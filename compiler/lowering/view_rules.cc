@@ -361,7 +361,7 @@ Rules view_rules() {
       {{"narrow"}, narrow},
       {{"split", "split_with_sizes", "chunk", "unsafe_split", "unsafe_chunk"},
        [](Operation& op) { return split(op, dim_of(op, "dim")); }},
-      {{"tensor_split.sections"},
+      {{"tensor_split.sections", "tensor_split.indices"},
        [](Operation& op) { return tensor_split(op, dim_of(op, "dim")); }},
       {{"vsplit"}, [](Operation& op) { return tensor_split(op, 0); }},
       {{"hsplit"}, [](Operation& op) { return tensor_split(op, op.input().rank() > 1 ? 1 : 0); }},

@@ -122,7 +122,7 @@ def test_outputs_alias_an_input_only_where_eagers_do(tmp_path):
 
 def test_splits_and_added_axes_view_the_input(tmp_path):
     def function(x):
-        splits = *x.hsplit(2), *x.vsplit([1]), *x.hsplit([-1, 1, 9])[::2]
+        splits = *x.hsplit(2), *x.vsplit([1]), *x.tensor_split([-1, 1, 9], 1)[::2]
         return *splits, *torch.atleast_3d(x).dsplit(1), *torch.atleast_2d(x[0], x[1, 1])
 
     x = matrix()

@@ -131,7 +131,7 @@ template <int kTeam, int kSpacing, class Part>
 DEVICE auto across_team(Part part) {
   constexpr int kSpan = kTeam * kSpacing;
 #pragma unroll
-  for (int distance = (kSpan < 32 ? kSpan : 32) / 2; distance >= kSpacing; distance /= 2) {
+  for (int distance = kSpacing; distance < (kSpan < 32 ? kSpan : 32); distance *= 2) {
     part.add(__shfl_xor_sync(0xffffffff, part.value, distance));
   }
   if constexpr (kSpan > 32) {

@@ -22,6 +22,7 @@ def spellings(t):
     yield call(aten.fill, t(3, 4), 2)
     yield call(aten.narrow, t(3, 7), 1, -4, 3)
     yield call(aten.tensor_split, t(3, 7), 3, 1)
+    yield call(aten.tensor_split, t(3, 7), [-1, 2, 9], 1)
     yield call(aten.zero, t(3, 4))
     yield call(aten.copy, t(3, 4), t(4).double())
     yield call(aten._to_copy, t(3, 4), dtype=torch.float64)
