@@ -111,5 +111,6 @@ def test_a_hit_on_the_server_is_one_round_trip(encoder, tmp_path, server_url):
         assert (tmp_path / "out.stk").read_bytes() == encoder.bundle.read_bytes()
         return json.loads(result.stdout)["compiled"], requests() - before
 
-    assert build("first") == (encoder.report["kernels"], 3)
+    # A cold build renews its leases as time passes, so its requests have no fixed number.
+    assert build("first")[0] == encoder.report["kernels"]
     assert build("second") == (0, 1)

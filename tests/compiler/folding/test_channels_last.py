@@ -58,7 +58,7 @@ def test_scatters_and_fallbacks_get_their_own_layout(function, tmp_path):
 @pytest.mark.parametrize("function", [lambda x: x * x.mean((2, 3), True), F.instance_norm])
 def test_a_sum_over_many_pixels_is_spread_over_many_blocks(function, tmp_path):
     plan = check(between(function), tmp_path, random(1, 3, 50, 45))
-    for choices, _, bytes_moved, _ in (step for tag, step in plan.steps if tag == "launch"):
+    for choices, _, bytes_moved, *_ in (step for tag, step in plan.steps if tag == "launch"):
         blocks = choices[-1][2]
         assert blocks > 1 or bytes_moved < 4096
 
