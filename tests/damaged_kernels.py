@@ -36,15 +36,23 @@ def with_blob_replaced(bundle, old, new):
     return result
 
 
+def damage_for(source):
+    """For the first value that the kernel stores."""
+    if "bool* __restrict__ out0" in source:
+        return r"\1!\2;"
+    # The sign of a mask can cancel: in a mean over it, or as -0 in an additive one.
+    if "float* __restrict__ out0" in source:
+        return r"\1\2 == 1 ? 0 : \2 == 0 ? -infinity<float>() : -\2;"
+    return r"\1-\2;"
+
+
 def bundles(bundle, folder):
     """Each kernel's name, and a copy of the bundle in which the simulator runs it wrongly."""
     listing = harness.run_stoker("inspect", bundle, "--json", "--source").stdout
     for kernel in json.loads(listing)["kernels"]:
-        # The first value that the kernel stores changes its sign, or as a bool its truth.
         source = kernel["source"]
-        wrong = r"\1!\2;" if "bool* __restrict__ out0" in source else r"\1-\2;"
         damaged, count = re.subn(
-            r"((?:result0\[lane\]|out0\[.*\]) = )(.*);", wrong, source, count=1
+            r"((?:result0\[lane\]|out0\[.*\]) = )(.*);", damage_for(source), source, count=1
         )
         assert count == 1
         path = folder / f"{kernel['name']}.stk"
