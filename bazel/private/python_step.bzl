@@ -17,6 +17,9 @@ def python_command(ctx, path_of):
         fail("This needs Python 3.12 or newer with torch and safetensors. " +
              "Name one with --repo_env=STOKER_PYTHON=/path/to/python.")
     env = {
+        # LLVM's OpenMP registers in /dev/shm by process ID, and sandboxes reuse those. So it takes
+        # an action that runs beside this one for a second copy of itself, and aborts.
+        "KMP_DUPLICATE_LIB_OK": "TRUE",
         "PYTHONHASHSEED": "0",
         "PYTHONNOUSERSITE": "1",
         "PYTHONPATH": path_of(tools.capture[0]).rsplit("/", 2)[0],
