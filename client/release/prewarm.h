@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "artifact/release/reference.h"
+#include "artifact/store/local_releases.h"
+#include "client/cache/open_cache.h"
+#include "client/release/failure.h"
+#include "client/release/gpus.h"
+#include "client/release/progress.h"
+
+namespace stoker::client {
+
+// Throws `Error` if the settings name no local store.
+artifact::LocalReleases local_releases(const CacheSettings& settings);
+
+struct PrewarmOptions {
+  std::vector<Gpu> gpus;           // With none, every architecture is fetched.
+  std::string holder = "prewarm";  // Of the pin.
+  // For the whole local store. What is not pinned is evicted to make room.
+  std::optional<uint64_t> disk_limit;
+  OnProgress on_progress;
+  std::stop_token stop;
+};
+
+struct Prewarmed {
+  artifact::ReleaseReference reference;  // With its namespace and digest.
+  std::vector<std::string> models;
+  // There were GPUs, and each of them has loaded every kernel. Otherwise it is only fetched.
+  bool is_verified = false;
+  Progress transferred;
+};
+
+// Makes the local store hold all that these GPUs need of a release, checked. Then pins it, and
+// points the reference's tag at it for offline use. A tag is resolved by the server, unless the
+// reference has a digest too: then a release that is already whole here costs no request.
+//
+// Throws `ReleaseError`, or `UsageError` for bad settings. Pins and tags are then as they were, and
+// the next call goes on from what has arrived.
+Prewarmed prewarm(const artifact::ReleaseReference& reference, const CacheSettings& settings,
+                  const PrewarmOptions& options);
+
+}  // namespace stoker::client

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "artifact/release/signed_release.h"
+#include "client/cache/open_cache.h"
+#include "client/release/failure.h"
+
+namespace stoker::client {
+
+// Fills in the namespace, if the reference has none: that of the server's URL, or the default.
+artifact::ReleaseReference qualified(artifact::ReleaseReference reference,
+                                     const CacheSettings& settings);
+
+// Throws `ReleaseError` if the settings name trusted keys, and none of them has signed it.
+void require_trusted(const artifact::SignedRelease& release, const CacheSettings& settings);
+
+// Compressed blobs, by digest.
+using Frames = std::map<artifact::Digest, std::string>;
+
+// The releases in one namespace of a server, over one connection. One thread may use it at a time.
+// Methods try a few times while the network or the server fails, and then throw `ReleaseError`.
+class Registry {
+ public:
+  using Digests = std::span<const artifact::Digest>;
+
+  // An empty `space` is that of the URL. Throws `UsageError` if there is no URL, or if
+  // STOKER_OFFLINE is set.
+  Registry(const CacheSettings& settings, const std::string& space, std::stop_token stop = {});
+  // Whether the constructor would succeed.
+  static bool is_available(const CacheSettings& settings);
+
+  // Resolves a tag and reads the release, in one request. Leaves trust to `require_trusted`.
+  artifact::SignedRelease get(const artifact::ReleaseReference& reference);
+  // Its blobs must all be there. Points its tag at it, and returns where that pointed before.
+  std::optional<artifact::Digest> publish(const artifact::SignedRelease& release);
+  void remove(const artifact::ReleaseReference& reference);
+  // JSON. An empty name means all.
+  std::string list(const std::string& name);
+
+  std::vector<artifact::Digest> missing(Digests blobs);
+  // Has the server hash its copies, and drop the damaged ones so that a push replaces them.
+  void report_damaged(Digests blobs);
+  void upload(Frames frames);
+  // Not yet checked. Leaves out those that the server lacks.
+  Frames download(Digests blobs);
+
+ private:
+  std::string call(const char* method, const std::string& path, std::string_view body = {});
+
+  CacheSettings settings_;
+  std::string space_;
+  std::stop_token stop_;
+  std::unique_ptr<ServerClient> server_;
+};
+
+}  // namespace stoker::client
