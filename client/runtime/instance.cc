@@ -57,6 +57,7 @@ Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions&
     error_words_.emplace(backend_->allocate_host_words(ErrorWords::count_in(bundle_)));
     for (const artifact::Variant& variant : bundle_.variants) {
       executors_.emplace_back(variant, *backend_, *kernels_, *error_words_);
+      input_views_.emplace_back(variant, backend_->torch_device());
     }
     turns_.emplace(backend_->device());
     if (options.cuda_graphs) graphs_ = std::make_unique<Graphs>(*backend_);
@@ -178,6 +179,8 @@ Instance::Outcome Instance::run(std::span<const Value> inputs, const ShapePlan& 
   Outcome outcome{.variant = shape.sizes.selection().variant};
   const Executor& executor = executors_[outcome.variant];
   const artifact::Variant& variant = executor.variant();
+  const InputViews& input_views = input_views_[outcome.variant];
+  input_views.require_captured_layouts(inputs, shape.sizes);
   const CallerTensors tensors(inputs, variant, *backend_);
   const LentTensors& resident = parameters_->of(outcome.variant);
 
@@ -198,6 +201,7 @@ Instance::Outcome Instance::run(std::span<const Value> inputs, const ShapePlan& 
       output = tensors.as_view_of_original(output, ref->buffer);
     }
   }
+  input_views.restore(inputs, sizes, outcome.outputs);
   if (graphs && !outcome.replayed) graphs->observe(executor, shape, tensors.added_to(resident));
   return outcome;
 }

@@ -16,6 +16,7 @@
 #include "client/runtime/executor.h"
 #include "client/runtime/flags.h"
 #include "client/runtime/graphs.h"
+#include "client/runtime/input_views.h"
 #include "client/runtime/kernel_set.h"
 #include "client/runtime/parameters.h"
 #include "client/runtime/shape_cache.h"
@@ -73,7 +74,8 @@ class Instance {
   std::unique_ptr<Backend> backend_;
   std::optional<KernelSet> kernels_;
   std::optional<ErrorWords> error_words_;
-  std::deque<Executor> executors_;  // by variant
+  std::deque<Executor> executors_;  // these two by variant
+  std::vector<InputViews> input_views_;
   std::optional<Parameters> parameters_;
   ShapeCache shapes_;
   std::optional<Turns> turns_;  // with the state and the graphs

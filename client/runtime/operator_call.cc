@@ -220,13 +220,20 @@ OperatorCall::OperatorCall(const artifact::Call& call, c10::Device device) {
   resolved_ = std::make_shared<const Resolved>(std::move(resolved));
 }
 
+OperatorCall::Returns OperatorCall::returns() const {
+  const c10::FunctionSchema& schema = resolved_->handle.schema();
+  if (schema.arguments().empty() || schema.returns().empty()) return Returns::kNew;
+  const c10::AliasInfo* self = schema.arguments().front().alias_info();
+  if (!self || !schema.returns().front().alias_info()) return Returns::kNew;
+  return self->isWrite() ? Returns::kSelf : Returns::kView;
+}
+
 void OperatorCall::require_declared_writes() const {
   if (resolved_->undeclared_write.empty()) return;
   throw Error(fmt::format(
       "the operator writes its argument \"{}\", but the model was compiled as if it did not.\n"
-      "Call it without `out=` or, if it is a custom operator, capture it with `stoker_model`, "
-      "which "
-      "records what it writes.",
+      "Capture a custom operator with `stoker_model`, which records what it writes. For one of "
+      "ATen's, use the form that returns a new tensor.",
       resolved_->undeclared_write));
 }
 

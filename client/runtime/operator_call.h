@@ -32,6 +32,10 @@ class OperatorCall {
   // Throws `Error` if the operator is unknown, or the arguments do not fit its schema.
   OperatorCall(const artifact::Call& call, c10::Device device);
 
+  // What the schema says of its results, with respect to its first argument.
+  enum class Returns : uint8_t { kNew, kView, kSelf };
+  Returns returns() const;
+
   // Throws `Error` if the schema writes an argument that the call does not mark as written.
   void require_declared_writes() const;
 

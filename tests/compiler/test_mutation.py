@@ -132,6 +132,44 @@ def test_splits_and_added_axes_view_the_input(tmp_path):
     torch.testing.assert_close(tuple(results), function(x), rtol=0, atol=0)
 
 
+def test_views_that_a_fallback_takes_of_an_input_are_views(tmp_path):
+    def function(x, count):
+        x.add_(1)
+        rows = count.item()
+        torch._check(rows >= 0)
+        bits = x.view(torch.int32)
+        views = x.as_strided((2, 2), (1, 2), 1), bits, bits[1].unsqueeze(0), x[:rows]
+        return *views, *x.tensor_split([x.shape[0] - 1]), bits.T.reshape(-1)
+
+    args = matrix(), torch.tensor(2)
+    compiled = harness.compile_model(function, tmp_path, args, dynamic_shapes=[{0: Dim.AUTO}, None])
+    given, own = matrix(5), matrix(5)
+    got, expected = compiled.load()(given, args[1]), function(own, args[1])
+    given.neg_()
+    own.neg_()
+    torch.testing.assert_close(tuple(got), expected, rtol=0, atol=0)
+
+
+def test_a_view_by_a_fallback_follows_an_input_that_was_copied(tmp_path):
+    model = harness.compile_model(lambda x: x.view(torch.int32), tmp_path, [torch.ones(4)]).load()
+    memory = torch.ones(9)
+    model(memory[1::2]).zero_()
+    assert memory.tolist() == [1, 0, 1, 0, 1, 0, 1, 0, 1]
+
+
+def test_as_strided_refuses_an_input_whose_layout_would_show(tmp_path):
+    def function(x, y, z):
+        fixed = z.clone(memory_format=torch.contiguous_format)
+        return [t.as_strided((3,), (2,), 1) + 0 for t in (x, y + 1, fixed)]
+
+    dense, transposed, shifted = matrix(4, 4), matrix(4, 4).T, matrix(5, 4)[1:]
+    compiled = harness.compile_model(function, tmp_path, [dense.clone() for _ in range(3)])
+    compiled.check(dense, shifted, transposed)
+    for args in [transposed, dense, dense], [shifted, dense, dense], [dense, transposed, dense]:
+        with pytest.raises(stoker.GuardError, match=r"test_mutation\.py:\d+.*strides \[4, 1\]"):
+            compiled.load()(*args)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_a_remainder_rounds_its_divisor_to_a_half_type(tmp_path, dtype):
     def function(x):
