@@ -64,9 +64,8 @@ print(time.perf_counter() - start)
 
 def run(script: str, arguments: list[object], env: Mapping[str, str]) -> list[float]:
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    printed = subprocess.check_output(
-        command, env={**os.environ, **env}, cwd=Path(__file__).parent, text=True
-    )
+    warm = {**os.environ, **env, "PYTHONDONTWRITEBYTECODE": ""}  # Python's bytecode is a cache too
+    printed = subprocess.check_output(command, env=warm, cwd=Path(__file__).parent, text=True)
     return [float(line) for line in printed.split()]
 
 

@@ -1,6 +1,9 @@
 #include "client/simulator/address_space.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <iterator>
 #include <new>
@@ -10,7 +13,8 @@
 namespace stoker::client::simulator {
 namespace {
 
-constexpr std::align_val_t kAlignment{256};
+constexpr size_t kAlignment = 256;
+constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMaxAllocation = size_t{1} << 46;
 constexpr size_t kQuarantineBytes = size_t{64} << 20;
 constexpr size_t kQuarantineCount = 4096;
@@ -20,11 +24,20 @@ std::pair<std::byte*, std::byte*> range_of(const void* data, size_t size) {
   return {begin, begin + size};
 }
 
+// With small pages, their faults are half of the time that it takes to load a model's weights.
+std::byte* allocate_bytes(size_t size) {
+  const bool is_large = size >= kHugePage;
+  void* data = nullptr;
+  if (posix_memalign(&data, is_large ? kHugePage : kAlignment, size) != 0) throw std::bad_alloc();
+  if (is_large) madvise(data, size, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(data);
+}
+
 }  // namespace
 
 // The spare byte keeps a pointer to the end from being the start of anything else.
 Allocation::Allocation(size_t size, std::optional<int> device)
-    : owned_(static_cast<std::byte*>(operator new(size + 1, kAlignment))),
+    : owned_(allocate_bytes(size + 1)),
       data_(owned_.get()),
       size_(size),
       written(size),
@@ -42,7 +55,7 @@ Allocation::Allocation(const Allocation& whole, size_t offset, size_t size)
   poison(0, size);
 }
 
-void Allocation::Delete::operator()(std::byte* data) const { operator delete(data, kAlignment); }
+void Allocation::Delete::operator()(std::byte* data) const { std::free(data); }
 
 void Allocation::poison(size_t offset, size_t size) {
   std::memset(data() + offset, 0xff, size);

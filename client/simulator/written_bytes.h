@@ -15,6 +15,10 @@ class WrittenBytes {
 
   void mark(size_t offset, size_t size, bool written) {
     for (const size_t end = offset + size; offset < end; offset = next_word(offset)) {
+      if (const size_t whole = offset % 64 == 0 ? (end - offset) / 64 : 0; whole > 1) {
+        std::fill_n(&words_[offset / 64], whole - 1, written ? ~uint64_t{0} : 0);
+        offset += (whole - 1) * 64;
+      }
       uint64_t& word = words_[offset / 64];
       word = written ? word | mask(offset, end) : word & ~mask(offset, end);
     }
