@@ -14,7 +14,8 @@ namespace stoker::client::simulator {
 namespace {
 
 constexpr size_t kAlignment = 256;
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kPageSize = 4096;
+constexpr size_t kLargeAllocation = 16 * kPageSize;
 constexpr size_t kMaxAllocation = size_t{1} << 46;
 constexpr size_t kQuarantineBytes = size_t{64} << 20;
 constexpr size_t kQuarantineCount = 4096;
@@ -24,12 +25,13 @@ std::pair<std::byte*, std::byte*> range_of(const void* data, size_t size) {
   return {begin, begin + size};
 }
 
-// With small pages, their faults are half of the time that it takes to load a model's weights.
+// Poison is about to touch every page, and one call maps them faster than a fault for each. Huge
+// pages are no better: in a virtual machine the host must often back them first.
 std::byte* allocate_bytes(size_t size) {
-  const bool is_large = size >= kHugePage;
+  const bool is_large = size >= kLargeAllocation;
   void* data = nullptr;
-  if (posix_memalign(&data, is_large ? kHugePage : kAlignment, size) != 0) throw std::bad_alloc();
-  if (is_large) madvise(data, size, MADV_HUGEPAGE);
+  if (posix_memalign(&data, is_large ? kPageSize : kAlignment, size) != 0) throw std::bad_alloc();
+  if (is_large) madvise(data, size, MADV_POPULATE_WRITE);
   return static_cast<std::byte*>(data);
 }
 
