@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import logging
 import os
 import re
 import sys
@@ -27,6 +28,7 @@ class CaptureError(Exception):
     """The model or its declaration cannot be captured. The message says where, and what to do."""
 
 
+@functools.cache
 def is_user_code(file: str) -> bool:
     """Whether `file` is neither installed nor generated."""
     path = PurePath(file)
@@ -95,6 +97,17 @@ def line_in_trace(stack_trace: str) -> SourceLine | None:
 
 def error_at(line: SourceLine | None, message: str, advice: str) -> CaptureError:
     return CaptureError(f"{line.explain(message) if line else message}\n{advice}")
+
+
+def warn_at(line: SourceLine | None, message: str) -> None:
+    logging.getLogger(__name__).warning("warning: %s", line.explain(message) if line else message)
+
+
+def report_at(line: SourceLine, message: str, advice: str) -> None:
+    """Refuses a line of the user's, and warns of one in a library, which they cannot change."""
+    if is_user_code(line.file):
+        raise error_at(line, message, advice)
+    warn_at(line, message)
 
 
 def failed_line(cause: BaseException) -> SourceLine | None:

@@ -28,7 +28,6 @@ from stoker_capture.assignments import record_assignments
 from stoker_capture.autocast_recording import record_autocast, refuse_implicit_autocast
 from stoker_capture.calling import bind, inference
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
-from stoker_capture.devices import report_device_branches
 from stoker_capture.errors import (
     BRANCH_ADVICE,
     CaptureError,
@@ -39,8 +38,9 @@ from stoker_capture.errors import (
     summary,
 )
 from stoker_capture.integers import carrier, unpack_carriers
-from stoker_capture.python_state import restore_python_state
 from stoker_capture.recurrent import recurrent_shapes
+from stoker_capture.slices import clamped_slices
+from stoker_capture.untraced import RefuseGenerators, report_caught_failures
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,18 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
     args, kwargs = bind(module, inputs)
     shapes: Any = _dynamic_shapes(declaration, fixed, inputs)
     with (
-        report_device_branches(),
+        report_caught_failures(),
         _explain_failure(sizes),
-        restore_python_state(module),
         unpack_carriers(module, (args, kwargs), carriers.values()),
         record_assignments(module),
         recurrent_shapes(),
+        clamped_slices(),
         inference(),
         record_autocast(),
         # By default export assumes, with no guard, that no size is 0 or 1.
         mock.patch.object(torch.fx.experimental._config, "backed_size_oblivious", True),
         _GuardSqueezes(),
+        RefuseGenerators(),
         _full_ranges(),
         _tolerate_guards() as environments,
     ):

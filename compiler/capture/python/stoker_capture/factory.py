@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from stoker_capture.autocast import remember_autocast_requests
+from stoker_capture.devices import warn_of_gpu_queries
 from stoker_capture.errors import CaptureError, error_from, summary
 
 type Factory = Callable[[], object]
@@ -28,7 +29,7 @@ def find_factory(name: str) -> Factory:
     """Imports "module:function"."""
     module_name, _, function = name.partition(":")
     try:
-        with remember_autocast_requests():
+        with remember_autocast_requests(), warn_of_gpu_queries():
             module = importlib.import_module(module_name)
     except Exception as error:
         message = f'Importing the factory "{name}" failed with {summary(error)}'
@@ -46,7 +47,7 @@ def create_module(factory: Factory) -> nn.Module:
     numpy.random.seed(0)
     torch.manual_seed(0)
     try:
-        with remember_autocast_requests():
+        with remember_autocast_requests(), warn_of_gpu_queries():
             module = factory()
     except Exception as error:
         advice = "A factory takes no arguments. List the files that it reads in data."

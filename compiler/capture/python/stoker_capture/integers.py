@@ -29,7 +29,10 @@ def carrier(value: int) -> torch.Tensor:
 def unpack_carriers(
     module: nn.Module, arguments: object, carriers: Collection[torch.Tensor]
 ) -> Iterator[None]:
-    """Gives `module` a length wherever `arguments`, its (args, kwargs), have one of `carriers`."""
+    """Gives `module` a length wherever `arguments`, its (args, kwargs), have one of `carriers`.
+
+    Like a tensor's size, it passes for an `int` in the user's code.
+    """
     leaves, _ = pytree.tree_flatten_with_path(arguments)
     places = {path for path, leaf in leaves if any(leaf is tensor for tensor in carriers)}
 
@@ -42,8 +45,8 @@ def unpack_carriers(
         if places:
             hook = module.register_forward_pre_hook(unpack, prepend=True, with_kwargs=True)
             stack.enter_context(hook)
-            for file in _model_files(module):
-                stack.enter_context(mock.patch.object(file, "isinstance", _isinstance, create=True))
+        for file in _model_files(module, with_libraries=bool(places)):
+            stack.enter_context(mock.patch.object(file, "isinstance", _isinstance, create=True))
         yield
 
 
@@ -68,12 +71,12 @@ def _isinstance(value: object, kinds: Any) -> bool:
     return isinstance(value, kinds) or (isinstance(value, torch.SymInt) and isinstance(0, kinds))
 
 
-def _model_files(module: nn.Module) -> Iterator[ModuleType]:
+def _model_files(module: nn.Module, with_libraries: bool) -> Iterator[ModuleType]:
     """The user's Python modules, and those of libraries that define the model's classes."""
     defining = {kind.__module__ for child in module.modules() for kind in type(child).__mro__}
     for name, loaded in list(sys.modules.items()):
         file = getattr(loaded, "__dict__", {}).get("__file__")
         if not isinstance(file, str):
             continue
-        if is_model_code(file) if name in defining else is_user_code(file):
+        if is_model_code(file) if with_libraries and name in defining else is_user_code(file):
             yield loaded

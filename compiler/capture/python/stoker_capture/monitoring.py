@@ -1,8 +1,12 @@
 """Watches Python code run, for what no mode of PyTorch's can intercept."""
 
 import contextlib
+import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CodeType, FunctionType
+
+from stoker_capture.errors import SourceLine, is_model_code
 
 
 @contextlib.contextmanager
@@ -20,3 +24,22 @@ def monitor(callbacks: Mapping[int, Callable[..., object]]) -> Iterator[None]:
     finally:
         monitoring.set_events(tool, 0)
         monitoring.free_tool_id(tool)
+
+
+@contextlib.contextmanager
+def calls_from_model(functions: Iterable[Callable[..., object]]) -> Iterator[list[SourceLine]]:
+    """The model's lines that call one of `functions`, under any name."""
+    wanted = set(map(inspect.unwrap, functions))
+    lines = []
+
+    def on_call(code: CodeType, offset: int, function: object, first_argument: object) -> object:
+        if not is_model_code(code.co_filename):
+            return sys.monitoring.DISABLE
+        if type(function) is FunctionType and inspect.unwrap(function) in wanted:
+            line = SourceLine(code.co_filename, sys._getframe(1).f_lineno)
+            if line not in lines:
+                lines.append(line)
+        return None
+
+    with monitor({sys.monitoring.events.CALL: on_call}):
+        yield lines

@@ -8,7 +8,6 @@ from torch import nn
 from torch.export import ExportedProgram
 
 from stoker_capture.archive import write_archive
-from stoker_capture.calling import bind
 from stoker_capture.constants import align_attributes
 from stoker_capture.coverage import Region, find_uncovered, holds, python_text, truth_in
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
@@ -16,9 +15,10 @@ from stoker_capture.errors import CaptureError, error_at
 from stoker_capture.export import Guard, Trace, export_at
 from stoker_capture.flags import Setting, settings
 from stoker_capture.integers import replace_carriers
+from stoker_capture.other_calls import check_other_calls
 from stoker_capture.paths import guard_source
-from stoker_capture.python_state import refuse_python_state
 from stoker_capture.size_one import size_one_guards
+from stoker_capture.snapshot import PythonState
 
 # Enough for size 1 in three dimensions, or in two with a threshold on one of them.
 _MOST_VARIANTS = 8
@@ -57,8 +57,6 @@ def _programs(
     try:
         with setting.applied_to(module):
             traces = _cover(module, declaration)
-            example = declaration.example(declaration.typical_sizes())
-            refuse_python_state(module, *bind(module, example))
     except CaptureError as error:
         if declaration.flags:
             error.args = (f"With {', '.join(setting.assignments())}: {error}",)
@@ -73,12 +71,15 @@ def _programs(
 
 def _cover(module: nn.Module, declaration: Declaration) -> list[Trace]:
     traces: list[Trace] = []
+    state = PythonState(module)
     sizes: Sizes | None = declaration.typical_sizes()
     while sizes is not None:
         if len(traces) == _MOST_VARIANTS:
             raise _too_many_variants(traces[-1], sizes)
-        trace = export_at(module, declaration, sizes)
+        with state.restored():
+            trace = export_at(module, declaration, sizes)
         trace.guards.extend(size_one_guards(trace, declaration, sizes))
+        check_other_calls(module, declaration, sizes, state)
         traces.append(trace)
         sizes = find_uncovered([_region(trace) for trace in traces], declaration)
     return traces

@@ -108,7 +108,7 @@ def assigns_once(self, x):
         (sets_data, r"assigns to a tensor's \.data"),
         (shares_what_it_writes, "self.b and self.a share memory"),
         (starts_from_none, "reads self.lazy"),
-        (assigns_once, "only the first call"),
+        (assigns_once, "the second call does something else"),
     ],
 )
 def test_an_assignment_that_no_write_equals_is_refused(step, message, tmp_path):

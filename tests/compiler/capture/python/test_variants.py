@@ -114,23 +114,10 @@ def test_squeeze_drops_a_dynamic_axis_where_eager_does(variants, function, size,
     assert len(tensor_sizes(program, "squeeze")) == rank
 
 
-SCALES = {"cpu": 3, "cuda": 2}
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: x + 1 if x.sum() > 0 else x, "torch.cond"),
-        (lambda x: x + 1 if x.is_cuda else x, "tests the device"),
-        (lambda x: x + 1 if x.device.type == "cuda" else x, "tests the device"),
-        (lambda x: x + 1 if x.device != torch.device("cpu") else x, "tests the device"),
-        (lambda x: x + getattr(x, "is_cuda", False), "tests the device"),
-        (lambda x: x + (x.get_device() >= 0), "tests the device"),
-        (lambda x: x + (x.device.index is None), "tests the device"),
-        (lambda x: x + torch.cuda.device_count(), "tests the device"),
-        (lambda x: x * SCALES[x.device.type], "tests the device"),
-        (lambda x: x * SCALES.get(str(x.device), 1), "tests the device"),
-        (lambda x: x + (x.device.type in SCALES), "tests the device"),
         (lambda x: sum(x[i] for i in range(x.shape[0])), "too many sizes"),
         (lambda x: x + torch.ones(40, 3)[: x.shape[0]], "At batch=64"),
     ],
@@ -146,17 +133,6 @@ def test_torch_cond_is_captured(variants):
         return torch.cond(x.sum() > 0, lambda y: y[None].squeeze(0).sin(), lambda y: y.cos(), (x,))
 
     assert "torch.ops.higher_order.cond" in operators(variants(function)[0])
-
-
-def test_harmless_uses_of_the_device_are_accepted(variants):
-    def function(x):
-        kind = x.device.type
-        assert kind != "mps" and kind == x.sin().device.type
-        with torch.autocast("cuda", enabled=False):
-            x = x + torch.ones(3, device=x.device)
-        return x.contiguous() if x.is_cuda else x  # stoker: any-device
-
-    assert len(variants(function)) == 1
 
 
 def test_inputs_bind_by_name(tmp_path):
