@@ -66,9 +66,15 @@ def find_operator(name: str) -> OpOverload:
     return getattr(getattr(torch.ops.aten, packet), overload or "default")
 
 
+def has_rule(operator: OpOverload) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "AutocastCUDA")
+
+
 @functools.cache
 def policies() -> Mapping[OpOverload, Policy]:
     table = {find_operator(n): p for p, names in OPERATORS.items() for n in names.split()}
+    # PyTorch 2.11 has no rule for rms_norm.
+    table = {operator: policy for operator, policy in table.items() if has_rule(operator)}
     # ATen's `vec` overloads call the listed ones. Export's stand-ins for them do not.
     resampling = [operator for operator in table if "upsample" in operator.name()]
     return table | {operator.overloadpacket.vec: Policy.FP32 for operator in resampling}

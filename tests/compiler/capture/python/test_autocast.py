@@ -9,7 +9,7 @@ from models.checking import Case, check
 from torch import nn
 
 from stoker_capture import CaptureError, Declaration, capture, remember_autocast_requests
-from stoker_capture.autocast_rules import OPERATORS, Policy
+from stoker_capture.autocast_rules import Policy, find_operator, policies
 from stoker_capture.eager import flatten, run_eager
 from stoker_capture.export import export_at
 
@@ -56,9 +56,14 @@ def test_the_operator_lists_are_those_of_the_header():
     }
     for name, body in macros.items():
         listed[Policy[name]] = [op.replace(", ", ".") for op in re.findall(r"_\((.+)\)", body)]
-    assert {policy: sorted(names.split()) for policy, names in OPERATORS.items()} == {
-        policy: sorted(names) for policy, names in listed.items()
+    # Overloads for named dimensions are refused, and export has no such tensors.
+    expected = {
+        find_operator(name): policy
+        for policy, names in listed.items()
+        for name in names
+        if not re.search(r"\..*name", name)
     }
+    assert {op: p for op, p in policies().items() if not op.name().endswith(".vec")} == expected
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,7 @@ def test_the_operator_lists_are_those_of_the_header():
         (lambda x: x.half()[x > 0.5] * x[0, 0].item(), HALF),
         # The CPU's autocast would make these float32.
         (lambda x: F.pad(x.half()[None], [1, 1], "reflect"), HALF),
-        (lambda x: x.half().trace(), HALF),
+        (lambda x: F.pad(x.half(), (1, 1), "reflect"), HALF),
         # These are on no list, but are made of operators that are.
         (lambda x: torch.linalg.matmul(x, x.T), HALF),
         (lambda x: x.half().square(), FLOAT),
