@@ -145,8 +145,7 @@ class Connection {
     if (without_body || content == nullptr) {
       co_await stream_.write(head, without_body ? std::string_view() : response_.body);
     } else if (content->memory_file() >= 0 && stream_.can_send_file()) {
-      co_await stream_.write(head);
-      co_await stream_.send_file(content->memory_file(), response_.offset, response_.length);
+      co_await stream_.send_file(head, content->memory_file(), response_.offset, response_.length);
     } else if (const auto bytes = content->in_memory()) {
       co_await stream_.write(head, bytes->substr(response_.offset, response_.length));
     } else {

@@ -13,6 +13,8 @@ stoker_cc_library(
         "eviction.cc",
         "hot_cache.cc",
         "item.cc",
+        "memory_file.cc",
+        "memory_file.h",
         "records.cc",
         "storage.cc",
     ],

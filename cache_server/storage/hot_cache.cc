@@ -1,13 +1,8 @@
 #include "cache_server/storage/hot_cache.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstring>
 #include <utility>
 
-#include "artifact/store/store_file.h"
+#include "cache_server/storage/memory_file.h"
 
 namespace stoker::cache_server {
 namespace {
@@ -19,7 +14,6 @@ constexpr uint64_t kLargestShare = 4;
 constexpr uint64_t kSlotBytes = 512;
 // From here on, saving the copy into the socket is worth a descriptor.
 constexpr uint64_t kMemoryFileBytes = 1 << 20;
-constexpr uint64_t kLoadStep = 4 << 20;
 
 class StringContent : public Content {
  public:
@@ -33,45 +27,6 @@ class StringContent : public Content {
 
  private:
   std::string bytes_;
-};
-
-class MemoryFile : public Content {
- public:
-  // Null if the system has no room for one.
-  static std::unique_ptr<Content> copy_of(const Content& source) {
-    auto file = std::make_unique<MemoryFile>(source.size());
-    if (file->data_ == MAP_FAILED) return nullptr;
-    for (uint64_t done = 0; done < file->size_; done += kLoadStep) {
-      const std::string part = source.read(done, std::min(kLoadStep, file->size_ - done));
-      if (!std::cmp_equal(write(file->fd_, part.data(), part.size()), part.size())) return nullptr;
-    }
-    return file;
-  }
-
-  explicit MemoryFile(uint64_t size)
-      : size_(size),
-        fd_(memfd_create("hot blob", MFD_CLOEXEC)),
-        data_(mmap(nullptr, size, PROT_READ, MAP_SHARED, fd_, 0)) {}
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile() override {
-    if (data_ != MAP_FAILED) munmap(data_, size_);
-    if (fd_ >= 0) close(fd_);
-  }
-
-  uint64_t size() const override { return size_; }
-  std::string read(uint64_t offset, uint64_t length) const override {
-    return std::string(in_memory()->substr(offset, length));
-  }
-  std::optional<std::string_view> in_memory() const override {
-    return std::string_view(static_cast<const char*>(data_), size_);
-  }
-  int memory_file() const override { return fd_; }
-
- private:
-  uint64_t size_;
-  int fd_;
-  void* data_;
 };
 
 // Gives its bytes back to the cache when the last reader lets go.
@@ -114,7 +69,7 @@ SharedContent HotCache::add(const std::string& name, const std::string& version,
   if (bytes > capacity_ / kLargestShare || !reserve(bytes)) return source;
   const auto resident = std::make_shared<Resident>(bytes_, bytes);
   resident->content = source->size() >= kMemoryFileBytes
-                          ? MemoryFile::copy_of(*source)
+                          ? copy_to_memory_file(*source)
                           : std::make_unique<StringContent>(source->read(0, source->size()));
   if (!resident->content) return source;
   if (is_sound && !is_sound(*resident->content->in_memory())) return nullptr;
