@@ -37,6 +37,10 @@ class CacheServer::Parts {
     routines_.emplace_back(log_, "readiness", kTick, [this](const std::stop_token&) { probe(); });
     routines_.emplace_back(log_, "eviction", kTick,
                            [this](const std::stop_token& stop) { trim(stop); });
+    routines_.emplace_back(log_, "restoring", kTick,
+                           [this](const std::stop_token&) { storage_.restore(); });
+    routines_.emplace_back(log_, "saving pins", std::chrono::minutes(1),
+                           [this](const std::stop_token&) { save_pins(storage_); });
     routines_.emplace_back(log_, "sweep", kLongestUpload, [this](const std::stop_token& stop) {
       sweep(storage_, kLongestUpload, stop);
       prune_model_notes(storage_);

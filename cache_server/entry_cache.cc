@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "artifact/error.h"
+#include "cache_server/storage/pins.h"
 
 namespace stoker::cache_server {
 namespace {
@@ -172,6 +173,7 @@ bool EntryCache::purge(const Digest& key) {
     marks.push_back({.name = name, .payload = "", .is_blob = false});
   storage_.remove(*items);
   storage_.update(names, Detail::kWithoutData, [&](const Items&) { return marks; });
+  save_pins(storage_);  // Or it would come back from S3 when Redis loses its data.
   return true;
 }
 

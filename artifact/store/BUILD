@@ -15,13 +15,13 @@ stoker_cc_library(
         "entry.cc",
         "model_note.cc",
         "wire.cc",
-        "wire.h",
     ],
     hdrs = [
         "batch.h",
         "entry.h",
         "model_note.h",
         "namespace_name.h",
+        "wire.h",
     ],
     linkopts = ["-pthread"],
     deps = [

@@ -4,27 +4,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "artifact/store/settings_text.h"
-
 namespace stoker::cache_server {
 namespace {
 
 // Requests get their turn at the index between two steps.
 constexpr size_t kItemsPerStep = 500;
-
-std::unordered_set<std::string> pinned_items(Storage& storage) {
-  std::unordered_set<std::string> items;
-  for (const auto& [name, lines] : storage.records().list(kPinsTable)) {
-    for (std::string& item : artifact::split(lines, "\n")) items.insert(std::move(item));
-  }
-  return items;
-}
-
-void touch_now(Storage& storage, const Names& items) {
-  std::vector<LastUse> uses;
-  for (const std::string& item : items) uses.push_back({item, now()});
-  if (!uses.empty()) storage.index().touch(uses);
-}
 
 }  // namespace
 
@@ -62,7 +46,7 @@ Freed evict(Storage& storage, uint64_t max_bytes, const std::stop_token& stop) {
       victims.push_back(use);
       if (items.contains(use.name)) bytes -= std::min(bytes, items.at(use.name).space());
     }
-    touch_now(storage, spared);  // Out of the next step's way.
+    storage.touch_now(spared);  // Out of the next step's way.
     for (const auto& [name, item] : storage.remove_unused(victims)) {
       ++freed.items;
       freed.bytes += item.space();
@@ -82,8 +66,15 @@ Freed sweep(Storage& storage, std::chrono::seconds older_than, const std::stop_t
     Names names;
     for (const auto& [object, owner] : listed) names.push_back(owner.item);
     const Items items = storage.find(names, Detail::kWithoutData);
+    std::erase_if(listed, [&](const auto& candidate) {
+      const ObjectOwner& owner = candidate.second;
+      return items.contains(owner.item) && items.at(owner.item).version == owner.version;
+    });
+    if (listed.empty()) return;
+    // Read after the items, which Redis may just have lost: their objects are needed again.
+    const std::unordered_set<std::string> pinned = pinned_items(storage);
     for (const auto& [object, owner] : listed) {
-      if (items.contains(owner.item) && items.at(owner.item).version == owner.version) continue;
+      if (pinned.contains(owner.item)) continue;
       objects->remove(object.name);
       ++freed.items;
       freed.bytes += object.size;
@@ -99,27 +90,6 @@ Freed sweep(Storage& storage, std::chrono::seconds older_than, const std::stop_t
   });
   remove_orphans();
   return freed;
-}
-
-bool pin(Storage& storage, const std::string& name, const Names& items) {
-  const std::string before = storage.records().get(kPinsTable, name);
-  std::string lines;
-  for (const std::string& item : items) lines += item + "\n";
-  // The old items stay listed until the new ones are known to be safe.
-  storage.records().set(kPinsTable, name, before + lines);
-  touch_now(storage, items);
-  const Items present = storage.find(items, Detail::kWithoutData);
-  const bool is_whole =
-      std::ranges::all_of(items, [&](const std::string& item) { return present.contains(item); });
-  if (!is_whole || !before.empty())
-    storage.records().set(kPinsTable, name, is_whole ? lines : before);
-  return is_whole;
-}
-
-bool unpin(Storage& storage, const std::string& name) {
-  if (storage.records().get(kPinsTable, name).empty()) return false;
-  storage.records().set(kPinsTable, name, "");
-  return true;
 }
 
 }  // namespace stoker::cache_server

@@ -3,14 +3,13 @@
 #include <chrono>
 #include <cstdint>
 #include <stop_token>
-#include <string>
 
+#include "cache_server/storage/pins.h"
 #include "cache_server/storage/storage.h"
 
 // What keeps storage within its limit. Any number of servers may do this at once.
 namespace stoker::cache_server {
 
-inline const std::string kPinsTable = "pins";
 // From the last write to an upload's file or object until the index names it.
 inline constexpr std::chrono::hours kLongestUpload{1};
 
@@ -21,18 +20,12 @@ struct Freed {
 
 uint64_t used_bytes(const Counters& counters);
 
-// Removes the least recently used items that no pin lists, until the rest fit in `max_bytes`.
+// Removes the least recently used items that no pin keeps, until the rest fit in `max_bytes`.
 Freed evict(Storage& storage, uint64_t max_bytes, const std::stop_token& stop = {});
 
 // Removes the objects and staged files that a crash, or an index that lost writes, left behind.
 // An upload in progress has such objects too, and so they must be `older_than` any upload.
 Freed sweep(Storage& storage, std::chrono::seconds older_than = kLongestUpload,
             const std::stop_token& stop = {});
-
-// Keeps `items` from eviction, in place of whatever the pin listed before. Returns false, and
-// changes nothing, if any of them is absent.
-bool pin(Storage& storage, const std::string& name, const Names& items);
-// Returns whether there was such a pin.
-bool unpin(Storage& storage, const std::string& name);
 
 }  // namespace stoker::cache_server

@@ -21,6 +21,13 @@ std::string item_name(std::string_view space, std::string_view kind,
   return name;
 }
 
+std::string_view namespace_of(std::string_view item) { return item.substr(0, item.find('/')); }
+
+std::string_view kind_of(std::string_view item) {
+  const size_t start = item.find('/') + 1;
+  return item.substr(start, item.find('/', start) - start);
+}
+
 uint64_t Item::space() const {
   return kIndexBytesPerItem + (is_object ? artifact::space_on_disk(size) : size);
 }

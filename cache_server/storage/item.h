@@ -23,6 +23,8 @@ inline constexpr std::string_view kFile = "cas";       // Bazel's
 
 std::string item_name(std::string_view space, std::string_view kind,
                       const artifact::Digest& digest);
+std::string_view namespace_of(std::string_view item);
+std::string_view kind_of(std::string_view item);
 
 struct Item {
   // Random, and new with each write. It is part of an object's name, so removing an evicted object

@@ -13,12 +13,12 @@ constexpr std::string_view kExtension = ".record";
 }  // namespace
 
 std::map<std::string, std::string> Records::list(const std::string& table) {
-  restore_if_needed();
+  restore();
   return index_.records(table);
 }
 
 std::string Records::get(const std::string& table, const std::string& name) {
-  restore_if_needed();
+  restore();
   return index_.record(table, name);
 }
 
@@ -32,19 +32,21 @@ void Records::set(const std::string& table, const std::string& name, const std::
   index_.set_record(table, name, value, std::nullopt);
 }
 
-void Records::restore_if_needed() {
-  if (backup_ == nullptr) return;
-  const std::string epoch = index_.check();
+std::string Records::restore() {
+  if (backup_ == nullptr) return "";
+  std::string epoch = index_.check();
   const std::scoped_lock lock(restoring_);
-  if (restored_epoch_ == epoch) return;
+  if (restored_epoch_ == epoch) return epoch;
   backup_->list(kFolder, [&](const ListedObject& object) {
-    restore(object);
+    restore_one(object);
     return true;
   });
+  after_restore_(epoch);
   restored_epoch_ = epoch;
+  return epoch;
 }
 
-void Records::restore(const ListedObject& object) {
+void Records::restore_one(const ListedObject& object) {
   const size_t slash = object.name.find('/', kFolder.size());
   if (slash == std::string::npos || !object.name.ends_with(kExtension)) return;
   const std::string table = object.name.substr(kFolder.size(), slash - kFolder.size());

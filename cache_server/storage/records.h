@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "cache_server/storage/index.h"
 #include "cache_server/storage/object_store.h"
@@ -16,19 +18,24 @@ namespace stoker::cache_server {
 // record goes there first, and is copied back before any read that follows such an event.
 class Records {
  public:
-  Records(Index& index, ObjectStore* backup) : index_(index), backup_(backup) {}
+  // `after_restore` gets the index's epoch, and reads wait for it too.
+  Records(Index& index, ObjectStore* backup, std::function<void(const std::string&)> after_restore)
+      : index_(index), backup_(backup), after_restore_(std::move(after_restore)) {}
 
   std::map<std::string, std::string> list(const std::string& table);
   std::string get(const std::string& table, const std::string& name);
   // A table is a plain name. After a throw, the write may still take effect later.
   void set(const std::string& table, const std::string& name, const std::string& value);
 
+  // Copies the records back if need be, as each read does. Returns the epoch that they are of.
+  std::string restore();
+
  private:
-  void restore_if_needed();
-  void restore(const ListedObject& object);
+  void restore_one(const ListedObject& object);
 
   Index& index_;
   ObjectStore* backup_;
+  std::function<void(const std::string&)> after_restore_;
   std::mutex restoring_;
   std::optional<std::string> restored_epoch_;
 };

@@ -47,8 +47,24 @@ bool are_equal(const Content& stored, const Payload& payload) {
 
 Storage::Storage(Backends backends, uint64_t hot_bytes)
     : backends_(std::move(backends)),
-      records_(*backends_.index, backends_.backs_up_records ? backends_.objects.get() : nullptr),
-      hot_(hot_bytes) {}
+      records_(*backends_.index, backends_.backs_up_records ? backends_.objects.get() : nullptr,
+               [this](const std::string& epoch) { restore_pinned(epoch); }),
+      hot_(hot_bytes) {
+  if (backends_.backs_up_records) pin_copies_.emplace(*backends_.index, *backends_.objects);
+}
+
+void Storage::restore() {
+  const std::string epoch = records_.restore();
+  if (pin_copies_) pin_copies_->restore(epoch);
+}
+
+void Storage::restore_pinned(const std::string& epoch) {
+  try {
+    if (pin_copies_) pin_copies_->restore(epoch);
+  } catch (const artifact::DiskFullError&) {  // NOLINT(bugprone-empty-catch)
+    // Eviction must be able to read the pins and make room. `restore` tries again.
+  }
+}
 
 bool Storage::has_bytes(const std::string& name, const Item& item) {
   return !item.is_object || open_stored(name, item) != nullptr;
@@ -196,6 +212,12 @@ void Storage::remove(const Names& names) {
   std::vector<LastUse> uses;
   for (const std::string& name : names) uses.push_back({name, INT64_MAX});
   remove_unused(uses);
+}
+
+void Storage::touch_now(const Names& names) {
+  std::vector<LastUse> uses;
+  for (const std::string& name : names) uses.push_back({name, now()});
+  if (!uses.empty()) index().touch(uses);
 }
 
 void Storage::discard(const std::string& name, const Item& item) noexcept {

@@ -12,6 +12,7 @@
 #include "cache_server/storage/hot_cache.h"
 #include "cache_server/storage/index.h"
 #include "cache_server/storage/object_store.h"
+#include "cache_server/storage/pin_copies.h"
 #include "cache_server/storage/records.h"
 
 namespace stoker::cache_server {
@@ -64,6 +65,8 @@ class Storage {
   // Removes those that have not been used since the given moments, and returns them.
   Items remove_unused(std::span<const LastUse> uses);
   void remove(const Names& names);
+  // A use that the index knows of on return.
+  void touch_now(const Names& names);
 
   // These three never block or fail. Uses and counts reach the index with the next `flush`.
   SharedContent open_hot(const std::string& name);
@@ -72,18 +75,24 @@ class Storage {
   void flush();
 
   void check_ready();
+  // Copies back from S3 the records and pinned items that Redis has lost, if any.
+  void restore();
 
   artifact::StagedFile stage() const { return backends_.directory.stage(""); }
   const Backends& backends() const { return backends_; }
   Index& index() { return *backends_.index; }
   Records& records() { return records_; }
+  // Only where the records are backed up.
+  std::optional<PinCopies>& pin_copies() { return pin_copies_; }
   uint64_t hot_bytes() const { return hot_.bytes(); }
 
  private:
+  void restore_pinned(const std::string& epoch);
   Item item_for(const Write& write) const;
   void discard(const std::string& name, const Item& item) noexcept;
 
   Backends backends_;
+  std::optional<PinCopies> pin_copies_;
   Records records_;
   HotCache hot_;
   std::mutex flushing_;

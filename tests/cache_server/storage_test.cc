@@ -184,6 +184,35 @@ TEST_F(StorageTest, EvictionTakesTheLeastRecentlyUsedAndNoPin) {
   EXPECT_EQ(sweep(*storage_, -1h).items, 0);
 }
 
+TEST_F(StorageTest, APinFollowsItsEntryThroughAPurgeAndARebuild) {
+  EntryCache entries(*storage_, "test");
+  const std::vector keys{test::key("k")};
+  entries.commit(artifact::pack({{keys[0], {"bad"}}}));
+  ASSERT_TRUE(pin(*storage_, "test/p", *entries.items_of(keys)));
+  ASSERT_TRUE(entries.purge(keys[0]));
+  const artifact::Batch rebuilt = artifact::pack({{keys[0], {"sound", test::noise(kLarge)}}});
+  entries.commit(rebuilt);
+  put("a", "unpinned");
+  evict(*storage_, 0);
+  EXPECT_TRUE(entries.lookup(keys, UINT64_MAX) == rebuilt);
+  EXPECT_EQ(present("a"), "");
+}
+
+TEST_F(StorageTest, AnEntryKeepsItsEarliestSignatures) {
+  EntryCache entries(*storage_, "test");
+  const std::vector keys{test::key("k")};
+  artifact::Batch upload = artifact::pack({{keys[0], {"code"}}});
+  artifact::Signatures earliest;
+  // Later signers sort both before and after the earlier ones.
+  for (size_t i = 0; i < 4 * artifact::kMaxSignatures; ++i) {
+    upload.signatures[keys[0]] = {
+        {test::key(std::to_string(i)), test::noise(artifact::kSignatureBytes, i)}};
+    entries.commit(upload);
+    if (i < artifact::kMaxSignatures) earliest.merge(upload.signatures[keys[0]]);
+  }
+  EXPECT_EQ(entries.lookup(keys, UINT64_MAX).signatures.at(keys[0]), earliest);
+}
+
 TEST_F(StorageTest, AnItemUsedAfterItWasChosenIsNotEvicted) {
   put("a", "1");
   put("b", "2");
@@ -204,6 +233,16 @@ TEST_F(StorageTest, ASweepRemovesOnlyOldObjectsThatTheIndexHasLost) {
   EXPECT_EQ(sweep(*storage_, -1h).bytes, storage_->backends().objects ? kLarge : 0);
   EXPECT_TRUE(get("a") == test::noise(kLarge));
   EXPECT_EQ(storage_->records().get("tags", "test/app"), "v1");
+}
+
+TEST_F(StorageTest, ASweepSparesAPinnedObjectThatTheIndexHasLost) {
+  put("a", test::noise(kLarge));
+  ASSERT_TRUE(pin(*storage_, "test/p", {name("a")}));
+  const LastUse lost{name("a"), now()};
+  ASSERT_THAT(index().remove_unused({&lost, 1}), ElementsAre(name("a")));
+  EXPECT_EQ(sweep(*storage_, -1h).items, 0);
+  unpin(*storage_, "test/p");
+  EXPECT_EQ(sweep(*storage_, -1h).bytes, storage_->backends().objects ? kLarge : 0);
 }
 
 TEST_F(StorageTest, ALeaseHasOneHolderUntilItEndsOrExpires) {

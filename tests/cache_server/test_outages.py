@@ -6,7 +6,6 @@ import select
 import signal
 import socket
 import socketserver
-import subprocess
 import threading
 
 from cache_server import wire
@@ -121,24 +120,6 @@ def test_the_loss_of_one_server(builder, valkey, tmp_path):
         builder.expect_miss(first.url, "Connection refused")
         first.start()
         builder.expect_hit(first.url)
-
-
-def test_pins_come_back_from_s3_when_redis_loses_writes(builder, valkey, s3, tmp_path):
-    with Stoker(tmp_path / "server", "--redis", valkey.url, "--s3", s3.url + "/pins") as server:
-
-        def stoker(*words):
-            subprocess.run(["stoker", *words, "--cache", server.url], check=True)
-
-        builder.expect_miss(server.url)
-        stoker("pin", "removed", *builder.keys)
-        valkey.call("SAVE")
-        stoker("pin", "kept", *builder.keys)
-        stoker("pin", "removed", "--remove")
-        valkey.kill()
-        valkey.start()
-        wait_until(lambda: server.request("POST", "/v1/gc?max_size=0")[0] == 200)
-        assert server.statistics()["pins"] == ["kept"]
-        builder.expect_hit(server.url)
 
 
 def test_an_upload_survives_the_loss_of_an_answer_from_redis(valkey, s3, tmp_path):
