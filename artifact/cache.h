@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -17,6 +18,9 @@ using CacheEntries = std::map<Digest, CacheEntry>;
 
 using CompileTimes = std::map<Digest, std::chrono::milliseconds>;
 
+// Given a key and its entry, returns the other entries that it contains: a model's kernels.
+using PartsOf = std::function<CacheEntries(const Digest&, const CacheEntry&)>;
+
 struct Claim {
   CacheEntries found;           // Another build has made these meanwhile.
   std::vector<Digest> granted;  // These are the caller's to make.
@@ -29,7 +33,8 @@ class Cache {
   virtual ~Cache() = default;
 
   // The entries that are present and whole, with every digest checked. Anything less is a miss.
-  virtual CacheEntries get(std::span<const Digest> keys) = 0;
+  // An entry that this passes on to a shared cache takes its parts along.
+  virtual CacheEntries get(std::span<const Digest> keys, const PartsOf& parts_of = {}) = 0;
 
   // Shares out the work of making entries among the builds that miss them. `keys` are all that the
   // caller still lacks, starting with those that it is making, and it can take on about `count`. A

@@ -119,6 +119,24 @@ artifact::LeaseAnswer EntryCache::lease(Keys keys, const LeaseRequest& request,
   return answer;
 }
 
+void EntryCache::add_stored_frames(Batch& upload, uint64_t max_bytes) {
+  std::map<std::string, Digest> left_out;
+  Names names;
+  for (const auto& [key, entry] : upload.entries) {
+    for (const BlobRef& blob : entry) {
+      if (upload.frames.contains(blob.digest)) continue;
+      std::string name = item_name(space_, kind::kBlob, blob.digest);
+      if (left_out.emplace(name, blob.digest).second) names.push_back(std::move(name));
+    }
+  }
+  Items stored = storage_.find(names, Detail::kWithoutData);
+  uint64_t bytes = 0;
+  std::erase_if(stored, [&](const auto& blob) { return (bytes += blob.second.size) > max_bytes; });
+  for (const auto& [name, content] : storage_.open_all(stored)) {
+    upload.frames.emplace(left_out.at(name), content->read(0, content->size()));
+  }
+}
+
 std::vector<Digest> EntryCache::commit(const Batch& upload) {
   const std::vector<Digest> keys = keys_of(upload.entries);
   const Names entry_names = names_of(kind::kEntry, keys);

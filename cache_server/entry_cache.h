@@ -27,6 +27,8 @@ class EntryCache {
   // Sends the entries that are there, and leases others.
   artifact::LeaseAnswer lease(Keys keys, const LeaseRequest& request, uint64_t max_bytes);
 
+  // An upload may leave out blobs that are stored. Adds those, unchecked, up to `max_bytes`.
+  void add_stored_frames(artifact::Batch& upload, uint64_t max_bytes);
   // Stores an upload that the caller has checked, and replaces any damaged copies of its blobs.
   // Returns the keys that already have a different, sound result: nothing is kept of those entries.
   std::vector<artifact::Digest> commit(const artifact::Batch& upload);

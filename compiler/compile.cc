@@ -34,6 +34,14 @@ CacheEntry encode_entry(const Variant& variant, const std::vector<Kernel>& kerne
   return entry;
 }
 
+artifact::CacheEntries kernel_entries(const CacheEntry& model, std::string_view nvrtc_fingerprint) {
+  artifact::CacheEntries entries;
+  for (size_t i = kHeadBlobs; i + kBlobsPerKernel <= model.size(); i += kBlobsPerKernel) {
+    entries[kernel_key(model[i], nvrtc_fingerprint)] = entry_of({model[i + 1], model[i + 2]});
+  }
+  return entries;
+}
+
 // Sets the variant's plan and returns its kernels. An entry that makes no sense is a miss.
 std::optional<std::vector<Kernel>> decode_entry(CacheEntry entry, Variant& variant,
                                                 Architecture architecture, KernelBuilds& builds) {
@@ -135,9 +143,11 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
             .cuda_version = nvrtc.cuda_version(),
             .architectures = options.architectures,
             .variants = collect_variants(captures, options.hot_shapes)};
+  std::map<artifact::Digest, Architecture> architecture_of;
   for (const Variant& variant : bundle.variants) {
     for (const Architecture& architecture : options.architectures) {
       result.model_keys.push_back(model_key(variant, nvrtc.fingerprint(architecture)));
+      architecture_of.emplace(result.model_keys.back(), architecture);
     }
   }
 
@@ -149,7 +159,10 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
   std::vector<Miss> misses;
   KernelBuilds builds(nvrtc);
   std::vector<std::vector<Kernel>> kernels;  // by variant
-  artifact::CacheEntries hits = cache.get(result.model_keys);
+  artifact::CacheEntries hits =
+      cache.get(result.model_keys, [&](const artifact::Digest& key, const CacheEntry& model) {
+        return kernel_entries(model, nvrtc.fingerprint(architecture_of.at(key)));
+      });
   auto key = result.model_keys.begin();
   for (Variant& variant : bundle.variants) {
     std::optional<std::vector<Kernel>> own;
@@ -174,9 +187,9 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
     for (const Kernel& kernel : kernels[miss.variant])
       builds.want(kernel.source, miss.architecture);
   }
-  artifact::CacheEntries fresh = builds.complete(cache, options.jobs, options.progress);
+  result.compiled = builds.complete(cache, options.jobs, options.progress);
   result.kernels = builds.size();
-  result.compiled = fresh.size();
+  artifact::CacheEntries fresh;
   for (const auto& [missed, index, architecture] : misses) {
     fresh[missed] = encode_entry(bundle.variants[index], kernels[index], architecture, builds);
   }

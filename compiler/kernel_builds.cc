@@ -90,6 +90,10 @@ bool take_images(artifact::CacheEntry& entry, KernelImages& images) {
 
 }  // namespace
 
+artifact::CacheEntry entry_of(KernelImages images) {
+  return {std::move(images.cubin), std::move(images.ptx)};
+}
+
 void KernelBuilds::want(const std::string& source, artifact::Architecture architecture) {
   builds_.try_emplace({source, architecture});
 }
@@ -99,8 +103,7 @@ void KernelBuilds::provide(const std::string& source, artifact::Architecture arc
   builds_[{source, architecture}] = std::move(images);
 }
 
-artifact::CacheEntries KernelBuilds::complete(artifact::Cache& cache, int jobs,
-                                              const CompileProgress& progress) {
+size_t KernelBuilds::complete(artifact::Cache& cache, int jobs, const CompileProgress& progress) {
   Missing missing;
   std::vector<Digest> keys;
   for (auto& build : builds_) {
@@ -108,15 +111,15 @@ artifact::CacheEntries KernelBuilds::complete(artifact::Cache& cache, int jobs,
     const auto& [source, architecture] = build.first;
     missing[keys.emplace_back(kernel_key(source, nvrtc_.fingerprint(architecture)))] = &build;
   }
-  if (missing.empty()) return {};
+  if (missing.empty()) return 0;
   for (auto& [key, entry] : cache.get(keys)) {
     if (missing.contains(key) && take_images(entry, missing.at(key)->second)) missing.erase(key);
   }
   return share_out(missing, cache, jobs, progress);
 }
 
-artifact::CacheEntries KernelBuilds::share_out(const Missing& missing, artifact::Cache& cache,
-                                               size_t jobs, const CompileProgress& progress) {
+size_t KernelBuilds::share_out(const Missing& missing, artifact::Cache& cache, size_t jobs,
+                               const CompileProgress& progress) {
   CompileQueue queue(jobs, [&](const Digest& key) {
     auto& [wanted, images] = *missing.at(key);
     images = nvrtc_.compile(wanted.first, wanted.second);
@@ -128,7 +131,7 @@ artifact::CacheEntries KernelBuilds::share_out(const Missing& missing, artifact:
     if (open.erase(key) > 0) queue.add(*own.insert(key).first);
   };
 
-  artifact::CacheEntries compiled;
+  size_t compiled = 0;
   for (milliseconds poll = kShortestPoll; !open.empty() || !own.empty();) {
     std::vector<Digest> keys(own.begin(), own.end());
     keys.insert(keys.end(), open.begin(), open.end());
@@ -146,11 +149,11 @@ artifact::CacheEntries KernelBuilds::share_out(const Missing& missing, artifact:
           queue.collect(left, progress ? kLongestPoll : kRenewalPause);
       artifact::CacheEntries entries;
       for (const auto& [key, time] : finished) {
-        entries[key] = {missing.at(key)->second.cubin, missing.at(key)->second.ptx};
+        entries[key] = entry_of(missing.at(key)->second);
         own.erase(key);
       }
       cache.put(entries, finished);
-      compiled.merge(entries);
+      compiled += entries.size();
     } else if (!open.empty() && claim.found.empty()) {
       std::this_thread::sleep_for(std::exchange(poll, std::min(2 * poll, kLongestPoll)));
     }

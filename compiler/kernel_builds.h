@@ -13,6 +13,9 @@ namespace stoker::compiler {
 // Gets how many kernels are done, and how many there are to compile. Calls never overlap.
 using CompileProgress = std::function<void(size_t, size_t)>;
 
+// What a cache keeps under a kernel's key.
+artifact::CacheEntry entry_of(KernelImages images);
+
 // The images of one build's kernels, each found in a cache or compiled once.
 class KernelBuilds {
  public:
@@ -22,10 +25,8 @@ class KernelBuilds {
   void provide(const std::string& source, artifact::Architecture architecture, KernelImages images);
 
   // Looks up all that is wanted and missing in one call, and shares out the rest with other
-  // builds, compiling on `jobs` threads. Returns the entries that it compiled, which the cache has
-  // been given.
-  artifact::CacheEntries complete(artifact::Cache& cache, int jobs,
-                                  const CompileProgress& progress);
+  // builds, compiling on `jobs` threads. Gives the cache what it compiles, and returns how many.
+  size_t complete(artifact::Cache& cache, int jobs, const CompileProgress& progress);
 
   const KernelImages& images(const std::string& source, artifact::Architecture architecture) const {
     return builds_.at({source, architecture});
@@ -36,8 +37,8 @@ class KernelBuilds {
   using Builds = std::map<std::pair<std::string, artifact::Architecture>, KernelImages>;
   using Missing = std::map<artifact::Digest, Builds::value_type*>;
 
-  artifact::CacheEntries share_out(const Missing& missing, artifact::Cache& cache, size_t jobs,
-                                   const CompileProgress& progress);
+  size_t share_out(const Missing& missing, artifact::Cache& cache, size_t jobs,
+                   const CompileProgress& progress);
 
   Nvrtc& nvrtc_;
   Builds builds_;

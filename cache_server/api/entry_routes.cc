@@ -106,6 +106,7 @@ Response upload(const Call& call, std::string_view body) {
     throw Refusal(507, "the upload is larger than the whole cache may be");
   }
   Batch batch = decode_body(artifact::decode_batch, body);
+  entries(call).add_stored_frames(batch, context.options.max_batch_bytes - body.size());
   check_blobs(batch, context);
   check_signatures(batch, call.space);
   std::erase_if(batch.compile_ms, [](const auto& time) { return time.second > kMaxCompileMs; });

@@ -1,5 +1,6 @@
 #include "client/cache/layered_cache.h"
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 #include <vector>
@@ -22,7 +23,7 @@ LayeredCache::LayeredCache(std::unique_ptr<artifact::LocalStore> local,
 
 LayeredCache::~LayeredCache() { give_up_leases(); }
 
-CacheEntries LayeredCache::get(std::span<const Digest> keys) {
+CacheEntries LayeredCache::get(std::span<const Digest> keys, const artifact::PartsOf& parts_of) {
   Batch stored;
   CacheEntries found;
   with_local([&] {
@@ -36,7 +37,7 @@ CacheEntries LayeredCache::get(std::span<const Digest> keys) {
   // Reading comes first, since a server that refuses uploads is dropped.
   CacheEntries fetched;
   if (!absent.empty()) with_server([&] { fetched = admit(server_->lookup(absent)); });
-  offer(subset(std::move(stored), keys_of(found)));
+  offer(subset(std::move(stored), keys_of(found)), parts_of);
   found.merge(fetched);
   return found;
 }
@@ -106,26 +107,60 @@ CacheEntries LayeredCache::admit(Batch batch) {
   for (const Digest& key : sent) {
     if (!found.contains(key)) unusable_.insert(key);
   }
-  if (!found.empty()) with_local([&] { local_->write(subset(std::move(batch), keys_of(found))); });
+  const Batch sound = subset(std::move(batch), keys_of(found));
+  for (const auto& [digest, frame] : sound.frames) on_server_.insert(digest);
+  if (!found.empty()) with_local([&] { local_->write(sound); });
   return found;
 }
 
 // A local hit is followed by no `put`, so this is its only way to the server.
-void LayeredCache::offer(Batch batch) {
+void LayeredCache::offer(Batch batch, const artifact::PartsOf& parts_of) {
   if (batch.entries.empty()) return;
   with_server([&] {
     const std::vector<Digest> wanted = server_->missing(keys_of(batch.entries), trust_.signer());
-    if (!wanted.empty()) upload(subset(std::move(batch), wanted));
+    if (wanted.empty()) return;
+    batch = subset(std::move(batch), wanted);
+    if (parts_of) add_missing_parts(batch, parts_of);
+    upload(std::move(batch));
   });
+}
+
+void LayeredCache::add_missing_parts(Batch& batch, const artifact::PartsOf& parts_of) {
+  CacheEntries parts;
+  for (const auto& [key, entry] : unpack(batch)) parts.merge(parts_of(key, entry));
+  if (parts.empty()) return;
+  Batch wanted = subset(pack(parts), server_->missing(keys_of(parts), trust_.signer()));
+  batch.entries.merge(wanted.entries);
+  batch.frames.merge(wanted.frames);
 }
 
 void LayeredCache::upload(Batch batch) {
   trust_.sign(batch);
-  const std::vector<Digest> conflicts = server_->upload(batch);
+  const std::vector<Digest> conflicts = send_new_blobs(batch);
   has_uploaded_ = true;
+  for (const auto& [key, entry] : batch.entries) {
+    if (std::ranges::count(conflicts, key) > 0) continue;
+    for (const artifact::BlobRef& blob : entry) on_server_.insert(blob.digest);
+  }
   if (conflicts.empty()) return;
   warn_about_server("it holds a different result for key " + conflicts.front().hex() +
                     ", and keeps it. Equal keys should give equal bytes: tell its operator.");
+}
+
+// Most of a model's blobs are its kernels' images, which have crossed the network already.
+std::vector<Digest> LayeredCache::send_new_blobs(Batch& batch) {
+  decltype(batch.frames) held_back;
+  for (const Digest& digest : keys_of(batch.frames)) {
+    if (on_server_.contains(digest)) held_back.insert(batch.frames.extract(digest));
+  }
+  try {
+    return server_->upload(batch);
+  } catch (const ServerRefusal&) {
+    if (held_back.empty()) throw;
+  }
+  // It may have lost some of them since.
+  batch.frames.merge(held_back);
+  return server_->upload(batch);
 }
 
 void LayeredCache::with_local(const std::function<void()>& action) {

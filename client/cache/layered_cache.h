@@ -31,7 +31,8 @@ class LayeredCache : public artifact::Cache {
   // Gives up its leases, so that nobody waits for a build that has failed.
   ~LayeredCache() override;
 
-  artifact::CacheEntries get(std::span<const artifact::Digest> keys) override;
+  artifact::CacheEntries get(std::span<const artifact::Digest> keys,
+                             const artifact::PartsOf& parts_of = {}) override;
   artifact::Claim claim(std::span<const artifact::Digest> keys, size_t count) override;
   void put(const artifact::CacheEntries& entries,
            const artifact::CompileTimes& times = {}) override;
@@ -44,8 +45,10 @@ class LayeredCache : public artifact::Cache {
 
   // Checks what the server sent, and keeps the good part in the local store.
   artifact::CacheEntries admit(artifact::Batch batch);
-  void offer(artifact::Batch batch);
+  void offer(artifact::Batch batch, const artifact::PartsOf& parts_of);
+  void add_missing_parts(artifact::Batch& batch, const artifact::PartsOf& parts_of);
   void upload(artifact::Batch batch);
+  std::vector<artifact::Digest> send_new_blobs(artifact::Batch& batch);
   void note_waiting(bool is_waiting);
   void give_up_leases();
 
@@ -61,6 +64,7 @@ class LayeredCache : public artifact::Cache {
   bool warned_about_server_ = false;
   bool has_uploaded_ = false;
 
+  std::set<artifact::Digest> on_server_;  // Blobs that it has taken, or has sent whole.
   std::vector<artifact::Digest> leased_;
   std::set<artifact::Digest> unusable_;  // The server has these, damaged or untrusted.
   Clock::duration wait_left_;

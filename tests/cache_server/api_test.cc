@@ -74,6 +74,16 @@ TEST_F(ApiTest, AnUploadWithABadOrAbsentBlobLeavesNothing) {
   EXPECT_EQ(server_->counter("rejected_requests"), 2);
 }
 
+TEST_F(ApiTest, AnUploadMayLeaveOutTheBlobsOfItsOwnNamespaceAlone) {
+  api().upload(pack({{key("kernel"), {"cubin"}}}));
+  const CacheEntries model{{key("model"), {"plan", "cubin"}}};
+  Batch upload = pack(model);
+  upload.frames.erase(Digest::of("cubin"));
+  EXPECT_THAT(error_of([&] { server_->api("/ns/other").upload(upload); }), HasSubstr("lacks blob"));
+  EXPECT_THAT(api().upload(upload), IsEmpty());
+  EXPECT_EQ(get(model), model);
+}
+
 TEST_F(ApiTest, AnUploadCutAtAnyByteLeavesNothing) {
   const Batch upload = pack(test::model_entries(1));
   const std::string body = encode_batch(upload);

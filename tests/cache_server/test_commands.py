@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 
 import pytest
@@ -97,6 +98,29 @@ def test_a_signed_build_and_a_wary_one(builder, tmp_path, monkeypatch):
         with monkeypatch.context() as signer:
             signer.setenv("STOKER_SIGNING_KEY", str(tmp_path / "key"))
             builder.expect_miss(server.url, "no trusted key")
+        builder.expect_hit(server.url)
+
+
+def test_a_cold_build_uploads_each_entry_once(builder, tmp_path):
+    with Stoker(tmp_path) as server:
+        builder.expect_miss(server.url)
+        assert server.metric("uploaded_entries_total") == builder.kernels + 1
+
+
+def test_a_model_from_the_local_store_brings_its_kernels(builder, tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path / "store"))
+    compile_here = ["compile", builder.archive, "--arch", "sm_90", "-o", tmp_path / "model.stk"]
+    with Stoker(tmp_path / "origin") as origin, Stoker(tmp_path / "empty") as server:
+        builder.expect_miss(origin.url)
+        stoker(*compile_here, "--cache", origin.url)  # This fetches the model's entry alone.
+        stoker(*compile_here, "--cache", server.url)
+        assert server.metric("requests_total") == 4
+        assert server.metric("uploaded_entries_total") == builder.kernels + 1
+
+        # Without the model's entry, a build finds every kernel under its own key.
+        with sqlite3.connect(server.folder / "data/index.sqlite") as index:
+            name = f"default/entry/{builder.keys[0]}".encode()
+            assert index.execute("DELETE FROM items WHERE name = ?", [name]).rowcount == 1
         builder.expect_hit(server.url)
 
 

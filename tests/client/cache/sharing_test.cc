@@ -46,6 +46,31 @@ TEST_F(SharingTest, AnEditedModelCompilesOnlyItsNewKernel) {
   EXPECT_EQ(build({.url = server_.url()}), 1);
 }
 
+TEST_F(SharingTest, ABlobCrossesTheNetworkOnceUnlessTheServerLosesIt) {
+  constexpr size_t kSize = 100'000;
+  const std::string made = test::noise(kSize, 1);
+  const std::string fetched = test::noise(kSize, 2);
+  const std::vector theirs{test::key("theirs")};
+  open(machine("a"))->put({{theirs[0], {fetched}}});
+  const auto cache = open(machine("b"));
+  ASSERT_EQ(cache->get(theirs).size(), 1);
+  cache->put({{test::key("ours"), {made}}});
+
+  const auto blobs_sent_for = [&](const char* model) {
+    const artifact::CacheEntries entry{{test::key(model), {model, made, fetched}}};
+    const uint64_t before = server_.counter("received_bytes");
+    cache->put(entry);
+    EXPECT_TRUE(open({.url = server_.url()})->get(keys_of(entry)) == entry);
+    return (server_.counter("received_bytes") - before) / kSize;
+  };
+  EXPECT_EQ(blobs_sent_for("first"), 0);
+  fs::remove(server_.blob_file(made));
+  EXPECT_EQ(blobs_sent_for("after a loss"), 2);
+  artifact::write_file(server_.blob_file(made),
+                       test::noise(fs::file_size(server_.blob_file(made))));
+  EXPECT_EQ(blobs_sent_for("after damage"), 2);
+}
+
 TEST_F(SharingTest, WhatWasBuiltAloneReachesTheServerOnce) {
   EXPECT_EQ(build(alone("a")), kKernels);
   EXPECT_EQ(build(machine("a")), 0);
