@@ -109,12 +109,21 @@ class Process:
 
 
 class Stoker(Process):
-    def __init__(self, folder: Path, *flags: object, **environment: str) -> None:
+    """`under` is a command that runs it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *flags: object,
+        directory: Path | str = "data",
+        under: Sequence[str] = (),
+        **environment: str,
+    ) -> None:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.starts = 0
-        serve = ["stoker", "serve", "--dir", "data", "--listen", f"127.0.0.1:{self.port}"]
-        super().__init__(folder, [*serve, *flags], **(S3_ACCOUNT | environment))
+        serve = ["stoker", "serve", "--dir", directory, "--listen", f"127.0.0.1:{self.port}"]
+        super().__init__(folder, [*under, *serve, *flags], **(S3_ACCOUNT | environment))
 
     def start(self) -> None:
         self.starts += 1
