@@ -6,6 +6,7 @@ import http.client
 import os
 import random
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -22,13 +23,20 @@ from cache_server.wire import batch, integer
 
 MIB = 1 << 20
 HOT_MIB = 256
-ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Target:
+    server: Stoker | Nginx
+    path: str
+    wrk_flags: tuple[str, ...] = ()
 
 
 @dataclass
 class Load:
     per_second: float
-    cpu_per_request: float
+    server_cpu: float  # Seconds for each request, which a busy machine changes less than the rate.
+    client_cpu: float
     errors: int
 
 
@@ -37,35 +45,48 @@ def cpu_seconds(server: Process) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def run_wrk(server: Process, url: str, connections: int, seconds: int, *more: str) -> Load:
-    before = cpu_seconds(server)
-    flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", *more]
-    report = subprocess.check_output([str(program("wrk")), *flags, url], text=True)
+def cpu_seconds_of_ended_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run_wrk(target: Target, connections: int, seconds: int) -> Load:
+    flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", *target.wrk_flags]
+    command = [str(program("wrk")), *flags, target.server.url + target.path]
+    server_before, client_before = cpu_seconds(target.server), cpu_seconds_of_ended_children()
+    report = subprocess.check_output(command, text=True)
+    requests = int(re.findall(r"(\d+) requests in", report)[0])
     errors = " ".join(re.findall(r"(?:Socket errors|3xx responses): (.*)", report))
     return Load(
         per_second=float(re.findall(r"Requests/sec: +(\S+)", report)[0]),
-        cpu_per_request=(cpu_seconds(server) - before)
-        / int(re.findall(r"(\d+) requests in", report)[0]),
+        server_cpu=(cpu_seconds(target.server) - server_before) / requests,
+        client_cpu=(cpu_seconds_of_ended_children() - client_before) / requests,
         errors=sum(int(count) for count in re.findall(r"\d+", errors)),
     )
 
 
 def in_turns(
-    seconds: int, connections: int, *targets: tuple[Process, str, *tuple[str, ...]]
-) -> list[Load]:
-    """Alternates between the targets, so that a drifting machine slows them alike."""
-    rounds = [
-        [run_wrk(server, url, connections, seconds, *more) for server, url, *more in targets]
-        for _ in range(ROUNDS)
-    ]
-    return [
-        Load(
-            statistics.median(load.per_second for load in loads),
-            statistics.median(load.cpu_per_request for load in loads),
-            sum(load.errors for load in loads),
-        )
-        for loads in zip(*rounds, strict=True)
-    ]
+    options: argparse.Namespace, connections: int, first: Target, second: Target
+) -> tuple[Load, Load, float]:
+    """The median load of each, and the median over the rounds of the first's rate to the second's.
+
+    They take turns to go first, so that a drifting machine slows them alike.
+    """
+    loads: dict[Target, list[Load]] = {first: [], second: []}
+    for turn in range(options.rounds):
+        for target in (second, first) if turn % 2 else (first, second):
+            loads[target].append(run_wrk(target, connections, options.seconds))
+    ratios = (a.per_second / b.per_second for a, b in zip(*loads.values(), strict=True))
+    return median_load(loads[first]), median_load(loads[second]), statistics.median(ratios)
+
+
+def median_load(loads: list[Load]) -> Load:
+    return Load(
+        statistics.median(load.per_second for load in loads),
+        statistics.median(load.server_cpu for load in loads),
+        statistics.median(load.client_cpu for load in loads),
+        sum(load.errors for load in loads),
+    )
 
 
 def upload(server: Stoker, path: str, body: object, **headers: str) -> None:
@@ -80,48 +101,53 @@ def verdict(holds: bool, text: str) -> bool:
 
 
 def describe(load: Load) -> str:
-    return f"{load.per_second:,.0f}/s ({load.cpu_per_request * 1e6:,.1f} µs of CPU each)"
+    return (
+        f"{load.per_second:,.0f}/s (CPU for each: server {load.server_cpu * 1e6:,.1f} µs, "
+        f"wrk {load.client_cpu * 1e6:,.1f} µs)"
+    )
 
 
-def hot_blobs(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
+def beside_nginx(
+    folder: Path, options: argparse.Namespace, kib: int, connections: int, target: float
+) -> bool:
     with (
         Stoker(folder / "stoker", "--threads", 1) as ours,
         Nginx(folder / "nginx", "root .;") as peer,
     ):
-        for label, size, connections, target in (
-            ("8 KiB", 8 << 10, 64, 1.0),
-            ("16 MiB", 16 * MIB, 4, 0.9),
-        ):
-            data = os.urandom(size)
-            name = hashlib.sha256(data).hexdigest()
-            upload(ours, f"/cas/{name}", data)
-            (peer.folder / name).write_bytes(data)
-            own, theirs = in_turns(
-                options.seconds,
-                connections,
-                (ours, f"{ours.url}/cas/{name}"),
-                (peer, f"{peer.url}/{name}"),
-            )
-            ratio = own.per_second / theirs.per_second
-            yield verdict(
-                ratio >= target and own.errors + theirs.errors == 0,
-                f"{label}: {ratio:.2f} of nginx's rate, target {target}. "
-                f"Stoker {describe(own)}, nginx {describe(theirs)}",
-            )
+        data = os.urandom(kib << 10)
+        name = hashlib.sha256(data).hexdigest()
+        upload(ours, f"/cas/{name}", data)
+        (peer.folder / name).write_bytes(data)
+        own, theirs, ratio = in_turns(
+            options, connections, Target(ours, f"/cas/{name}"), Target(peer, f"/{name}")
+        )
+        return verdict(
+            ratio >= target and own.errors + theirs.errors == 0,
+            f"{kib:,} KiB blobs: {ratio:.2f} of nginx's rate, target {target}. "
+            f"Stoker {describe(own)}, nginx {describe(theirs)}",
+        )
 
 
-def connections(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
+def small_blobs(folder: Path, options: argparse.Namespace) -> bool:
+    return beside_nginx(folder, options, kib=8, connections=64, target=1.0)
+
+
+def large_blobs(folder: Path, options: argparse.Namespace) -> bool:
+    return beside_nginx(folder, options, kib=16 << 10, connections=4, target=0.9)
+
+
+def connections(folder: Path, options: argparse.Namespace) -> bool:
     with Stoker(folder, "--threads", 1) as server:
         data = os.urandom(8 << 10)
         path = f"/cas/{hashlib.sha256(data).hexdigest()}"
         upload(server, path, data)
-        load = run_wrk(server, server.url + path, 1000, options.seconds)
-        yield verdict(
+        load = run_wrk(Target(server, path), 1000, options.seconds)
+        return verdict(
             load.errors == 0, f"1,000 connections: {load.errors} errors at {describe(load)}"
         )
 
 
-def huge_file(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
+def huge_file(folder: Path, options: argparse.Namespace) -> bool:
     block = os.urandom(MIB)
 
     def pieces() -> Iterator[bytes]:
@@ -141,7 +167,7 @@ def huge_file(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
         end = time.monotonic()
         status = Path(f"/proc/{server.process.pid}/status").read_text()
         peak = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
-        yield verdict(
+        return verdict(
             peak < 200 and received.digest() == expected.digest(),
             f"{options.file_mib:,} MiB up in {middle - start:.1f} s, "
             f"down in {end - middle:.1f} s: peak memory {peak:.0f} MiB, target 200",
@@ -171,22 +197,21 @@ def fill(server: Stoker, count: int) -> str:
     return str(server.folder / "lookups.lua")
 
 
-def large_index(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
+def large_index(folder: Path, options: argparse.Namespace) -> bool:
     counts = options.entries // 10, options.entries
     with (
         Stoker(folder / "few", "--threads", 1) as few,
         Stoker(folder / "many", "--threads", 1) as many,
     ):
         targets = [
-            (server, f"{server.url}/v1/lookup", "-s", fill(server, count))
+            Target(server, "/v1/lookup", ("-s", fill(server, count)))
             for server, count in zip((few, many), counts, strict=True)
         ]
-        small, large = in_turns(options.seconds, 1, *targets)
-        ratio = small.per_second / large.per_second
+        small, large, ratio = in_turns(options, 1, *targets)
         failures = (
             small.errors + large.errors + few.metric("misses_total") + many.metric("misses_total")
         )
-        yield verdict(
+        return verdict(
             ratio <= 1.5 and failures == 0,
             f"A lookup among {counts[1]:,} entries takes {ratio:.2f} of one among {counts[0]:,}, "
             f"target 1.5. {describe(large)} and {describe(small)}",
@@ -194,11 +219,17 @@ def large_index(folder: Path, options: argparse.Namespace) -> Iterator[bool]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (hot_blobs, connections, huge_file, large_index)}
+    parts = {
+        part.__name__: part
+        for part in (small_blobs, large_blobs, connections, huge_file, large_index)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--full", action="store_true", help="4 GiB and a million entries")
+    parser.add_argument("--rounds", type=int, default=7, help="of each comparison (default: 7)")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {unknown.pop()}")
     options.seconds, options.file_mib, options.entries = (
@@ -207,7 +238,7 @@ def main() -> None:
     verdicts: list[bool] = []
     for name in options.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
-            verdicts += parts[name](Path(folder), options)
+            verdicts.append(parts[name](Path(folder), options))
     sys.exit(0 if all(verdicts) else 1)
 
 
