@@ -46,25 +46,22 @@ std::string encode(const Items& items) {
   return std::move(out).finish();
 }
 
-// Nothing if the bytes are damaged.
+// Nothing if the bytes are damaged. Throws for another version of the format.
 std::optional<Items> decode(std::string_view bytes) {
-  try {
-    artifact::WireReader in(kFormat, bytes);
-    in.digest();
-    Items items;
-    for (uint64_t left = in.integer(); left > 0; --left) {
-      const std::string name(in.sized_bytes());
-      items[name] = {.version = std::string(in.sized_bytes()),
-                     .size = in.integer(),
-                     .compile_ms = in.integer(),
-                     .is_object = in.integer() != 0,
-                     .data = std::string(in.sized_bytes())};
-    }
-    const Digest checksum = Digest::of(in.consumed());
-    return in.digest() == checksum ? std::optional(std::move(items)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
+  const std::string_view body = bytes.substr(0, bytes.size() - sizeof(Digest));
+  if (Digest::of(body).hex() != artifact::to_hex(bytes.substr(body.size()))) return std::nullopt;
+  artifact::WireReader in(kFormat, body);
+  in.digest();
+  Items items;
+  for (uint64_t left = in.integer(); left > 0; --left) {
+    const std::string name(in.sized_bytes());
+    items[name] = {.version = std::string(in.sized_bytes()),
+                   .size = in.integer(),
+                   .compile_ms = in.integer(),
+                   .is_object = in.integer() != 0,
+                   .data = std::string(in.sized_bytes())};
   }
+  return items;
 }
 
 }  // namespace
