@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 from types import SimpleNamespace
 
@@ -37,7 +38,7 @@ def certificate(tmp_path_factory):
 
 
 class Builder:
-    """`stoker compile` of a model with a dozen kernels, on a machine with no local store."""
+    """`stoker compile` of one model, on a machine with no local store."""
 
     def __init__(self, archive, folder):
         self.archive = archive
@@ -78,16 +79,34 @@ class Builder:
         assert all(warning in line for line in result.warnings), result.warnings
 
 
-@pytest.fixture(scope="session")
-def builder(tmp_path_factory):
+def builder_of(model, sizes, folder):
     import harness
     import torch
+
+    return Builder(harness.export(model, folder, list(map(torch.ones, sizes)))[1], folder)
+
+
+@pytest.fixture(scope="session")
+def builder(tmp_path_factory):
+    """A dozen kernels, and no blob that is too large for Redis."""
 
     def model(*inputs):
         return [x * (index + 2) for index, x in enumerate(inputs)]
 
-    folder = tmp_path_factory.mktemp("builds")
-    inputs = [torch.ones(4 * size) for size in range(1, 13)]
-    builder = Builder(harness.export(model, folder, inputs)[1], folder)
-    assert builder.kernels == len(inputs)
+    builder = builder_of(model, range(4, 52, 4), tmp_path_factory.mktemp("builds"))
+    assert builder.kernels == 12
     return builder
+
+
+@pytest.fixture(scope="session")
+def large_builder(tmp_path_factory):
+    """Its plan goes to S3, since it holds a long message that does not compress."""
+    import torch
+
+    message = random.Random(0).randbytes(300_000).hex()
+
+    def model(x):
+        torch.ops.aten._assert_async.msg(x, message)
+        return x * 2
+
+    return builder_of(model, [1], tmp_path_factory.mktemp("builds"))

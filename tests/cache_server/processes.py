@@ -178,17 +178,17 @@ class Valkey(Process):
 
 
 class Sentinel(Valkey):
-    def __init__(self, folder: Path, master: Valkey) -> None:
+    def __init__(self, folder: Path, master: Valkey, *flags: object, master_port: int = 0) -> None:
         self.port = free_port()
         self.password = ""
         folder.mkdir()
         (folder / "settings").write_text(
             f"port {self.port}\nbind 127.0.0.1\n"
-            f"sentinel monitor main 127.0.0.1 {master.port} 1\n"
+            f"sentinel monitor main 127.0.0.1 {master_port or master.port} 1\n"
             f"sentinel auth-pass main {master.password}\n"
             "sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 3000\n"
         )
-        Process.__init__(self, folder, [program("valkey-server"), "settings", "--sentinel"])
+        Process.__init__(self, folder, [program("valkey-server"), "settings", "--sentinel", *flags])
 
 
 class SeaweedFS(Process):

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cache_server.processes import ROOT, S3_ACCOUNT, Stoker, Valkey, free_port, wait_until
+from cache_server.processes import ROOT, S3_ACCOUNT, Sentinel, Stoker, Valkey, free_port, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +33,14 @@ def test_sqlite_with_s3(conforms, s3):
     conforms(STOKER_TEST_S3=s3.url)
 
 
+def tls_flags(port, certificate, key):
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key]
+    return ["--tls-port", port, *files, "--tls-auth-clients", "no"]
+
+
 def tls_valkey(folder, certificate, key):
     port = free_port()
-    files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    return Valkey(folder, "--tls-port", port, *files, password="p@ss"), port
+    return Valkey(folder, *tls_flags(port, certificate, key), password="p@ss"), port
 
 
 def test_redis_over_tls_with_a_password_and_s3(conforms, s3, certificate, tmp_path):
@@ -45,6 +49,18 @@ def test_redis_over_tls_with_a_password_and_s3(conforms, s3, certificate, tmp_pa
     with valkey:
         url = f"rediss://:p%40ss@127.0.0.1:{port}"
         conforms(STOKER_TEST_REDIS=url, STOKER_CA_FILE=str(cert), STOKER_TEST_S3=s3.url)
+
+
+def test_sentinel_over_tls(certificate, tmp_path):
+    cert, key = certificate()
+    master, master_port = tls_valkey(tmp_path / "master", cert, key)
+    port = free_port()
+    flags = [*tls_flags(port, cert, key), "--tls-replication", "yes", "--tls-ca-cert-file", cert]
+    with master, Sentinel(tmp_path / "sentinel", master, *flags, master_port=master_port):
+        url = f"rediss+sentinel://:p%40ss@127.0.0.1:{port}/main"
+        with Stoker(tmp_path / "server", "--redis", url, "--redis-ca-file", cert) as server:
+            wait_until(server.is_ready)
+        assert master.call("GET", "stoker:format") == "1"
 
 
 def expect_not_ready(folder, cause, *flags, **environment):

@@ -80,16 +80,20 @@ def test_a_sentinel_failover(builder, tmp_path):
                 builder.expect_hit(server.url + "/ns/after")
 
 
-def test_an_s3_outage(builder, valkey, s3, tmp_path):
+def test_an_s3_outage(builder, large_builder, valkey, s3, tmp_path):
     large, later = os.urandom(300_000), os.urandom(300_000)
     path = {data: f"/cas/{wire.digest(data).hex()}" for data in (large, later)}
     flags = ["--redis", valkey.url, "--s3", s3.url + "/outage", "--hot-size", 0]
     with Stoker(tmp_path / "server", *flags) as server:
         assert server.request("PUT", path[large], large)[0] == 200
+        large_builder.expect_miss(server.url)
+        large_builder.expect_hit(server.url)
         s3.kill()
         try:
             wait_until(lambda: not server.is_ready())
-            # Kernels are small, and so are in Redis.
+            large_builder.expect_miss(server.url, "HTTP 503")  # Its lookup fails,
+            large_builder.expect_miss(server.url + "/ns/new", "HTTP 503")  # and here its upload.
+            # This one's blobs are small, and so are in Redis.
             builder.expect_miss(server.url)
             builder.expect_hit(server.url)
             assert server.request("GET", path[large])[0] == 503
@@ -100,6 +104,23 @@ def test_an_s3_outage(builder, valkey, s3, tmp_path):
         wait_until(lambda: server.request("GET", path[large]) == (200, large))
         assert server.request("GET", path[later])[0] == 404
         assert server.request("PUT", path[later], later)[0] == 200
+        large_builder.expect_hit(server.url)
+        for _ in range(2):
+            large_builder.expect_hit(server.url + "/ns/new")  # Its kernels had reached Redis.
+
+
+def test_an_s3_that_hangs(large_builder, valkey, s3, tmp_path):
+    flags = ["--redis", valkey.url, "--s3", s3.url + "/hang", "--hot-size", 0, "--threads", 1]
+    with Stoker(tmp_path / "server", *flags) as server:
+        large_builder.expect_miss(server.url)
+        s3.process.send_signal(signal.SIGSTOP)
+        try:
+            large_builder.expect_miss(server.url, server.url)
+            # The one I/O thread is free, though the lookup still waits for S3.
+            assert server.request("GET", "/healthz")[0] == 200
+        finally:
+            s3.process.send_signal(signal.SIGCONT)
+        expect_recovery(large_builder, server)
 
 
 def test_the_loss_of_one_server(builder, valkey, tmp_path):
