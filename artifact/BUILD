@@ -91,6 +91,12 @@ stoker_cc_library(
     ],
 )
 
+# Part of :bundle, which only releases need to see.
+stoker_cc_library(
+    name = "bundle_in_pack",
+    hdrs = ["bundle_in_pack.h"],
+)
+
 stoker_cc_library(
     name = "bundle",
     srcs = [
@@ -107,6 +113,7 @@ stoker_cc_library(
         "program_codec.h",
         "validate.h",
     ],
+    implementation_deps = [":bundle_in_pack"],
     deps = [
         ":architecture",
         ":compression",

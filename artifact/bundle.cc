@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "artifact/blob_pack.h"
+#include "artifact/bundle_in_pack.h"
 #include "artifact/error.h"
 #include "artifact/file.h"
 #include "artifact/json_text.h"
@@ -150,15 +151,21 @@ Bundle read_contents(const BlobPack& pack) {
 }
 
 Bundle decode_named(std::string_view bytes, std::string_view name) {
-  const auto damaged = [&](const std::exception& error) {
-    return Error(fmt::format("{} is damaged: {}. Build it again.", name, error.what()));
-  };
   BlobPack pack;
   try {
     pack = decode_pack(bytes);
   } catch (const Error& error) {
     throw Error(fmt::format("{} {}", name, error.what()));
   }
+  return bundle_in(pack, name);
+}
+
+}  // namespace
+
+Bundle bundle_in(const BlobPack& pack, std::string_view name) {
+  const auto damaged = [&](const std::exception& error) {
+    return Error(fmt::format("{} is damaged: {}. Build it again.", name, error.what()));
+  };
   try {
     return read_contents(pack);
   } catch (const Json::exception& error) {
@@ -167,8 +174,6 @@ Bundle decode_named(std::string_view bytes, std::string_view name) {
     throw damaged(error);
   }
 }
-
-}  // namespace
 
 std::string encode_bundle(const Bundle& bundle) {
   BlobPack pack;

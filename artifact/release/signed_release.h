@@ -18,7 +18,7 @@ struct SignedRelease {
   Batch envelope;
 
   // Unsigned. These two fill in the reference's digest.
-  static SignedRelease seal(ReleaseReference reference, Release release);
+  static SignedRelease seal(ReleaseReference reference, const Release& release);
   // Throws `Error` unless the envelope holds a sound manifest for that name, and with that digest
   // if the reference has one. Leaves the signatures unchecked.
   static SignedRelease open(ReleaseReference reference, Batch envelope);

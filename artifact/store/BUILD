@@ -1,6 +1,7 @@
 load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 package(default_visibility = [
+    "//artifact/release:__pkg__",
     "//benchmarks:__subpackages__",
     "//cache_server:__subpackages__",
     "//cli:__subpackages__",
@@ -50,6 +51,16 @@ stoker_cc_library(
 )
 
 stoker_cc_library(
+    name = "local_releases",
+    srcs = ["local_releases.cc"],
+    hdrs = ["local_releases.h"],
+    deps = [
+        ":store_directory",
+        "//artifact/release",
+    ],
+)
+
+stoker_cc_library(
     name = "local_store",
     srcs = [
         "local_eviction.cc",
@@ -59,6 +70,7 @@ stoker_cc_library(
         "local_eviction.h",
         "local_store.h",
     ],
+    implementation_deps = [":local_releases"],
     deps = [
         ":batch",
         ":store_directory",

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "artifact/store/entry.h"
+#include "artifact/store/local_releases.h"
 
 namespace stoker::artifact {
 namespace {
@@ -56,56 +57,126 @@ uint64_t update_tally(const StoreDirectory& directory,
   return bytes;
 }
 
+// An entry or a release: a file that lists others.
+struct Owner {
+  StoredFile file;
+  std::optional<std::set<fs::path>> parts;  // Nothing if it is damaged.
+  bool is_kept = false;
+};
+
+std::vector<Owner> entries_in(const StoreDirectory& directory) {
+  std::vector<Owner> owners;
+  for (const StoredFile& file : files_in(directory, kEntriesFolder)) {
+    Owner& owner = owners.emplace_back(Owner{file});
+    const auto entry = decode_stored_entry(file.name, read_stored_file(file.path).value_or(""));
+    if (!entry) continue;
+    std::set<fs::path>& parts = owner.parts.emplace();
+    for (const BlobRef& blob : *entry) parts.insert(directory.blob_path(blob.digest));
+  }
+  return owners;
+}
+
+std::vector<Owner> releases_in(const StoreDirectory& directory) {
+  const LocalReleases releases(directory);
+  std::vector<Owner> owners;
+  for (const StoredFile& file : files_in(directory, LocalReleases::kManifestsFolder)) {
+    Owner& owner = owners.emplace_back(Owner{file});
+    if (const std::optional<SignedRelease> release = releases.read(file.path)) {
+      owner.parts = releases.paths_of(release->release);
+      owner.is_kept = releases.is_kept(release->reference);
+    }
+  }
+  return owners;
+}
+
+// Blobs, weights and the folders that name the weights.
+std::map<fs::path, StoredFile> parts_in(const StoreDirectory& directory) {
+  std::map<fs::path, StoredFile> parts;
+  for (const std::string_view folder : {std::string_view("blobs"), LocalReleases::kWeightsFolder}) {
+    for (const StoredFile& file : files_in(directory, folder)) parts.emplace(file.path, file);
+  }
+  std::error_code error;
+  for (const fs::directory_entry& folder :
+       fs::directory_iterator(directory.root() / LocalReleases::kCheckpointsFolder, error)) {
+    if (const auto name = Digest::from_hex(folder.path().filename().string())) {
+      parts.emplace(folder, StoredFile{folder, *name, 0, folder.last_write_time(error)});
+    }
+  }
+  return parts;
+}
+
+// What an owner takes up, besides what others have claimed.
+uint64_t space_of(const Owner& owner, const std::map<fs::path, StoredFile>& unclaimed) {
+  uint64_t space = owner.file.space;
+  if (!owner.parts) return space;
+  for (const fs::path& path : *owner.parts) {
+    if (const auto part = unclaimed.find(path); part != unclaimed.end()) space += part->second.space;
+  }
+  return space;
+}
+
+void claim(const Owner& owner, std::map<fs::path, StoredFile>& unclaimed) {
+  if (!owner.parts) return;
+  for (const fs::path& path : *owner.parts) unclaimed.erase(path);
+}
+
 }  // namespace
 
 LocalUsage measure(const StoreDirectory& directory) {
   const std::vector<StoredFile> entries = files_in(directory, kEntriesFolder);
-  const std::vector<StoredFile> blobs = files_in(directory, "blobs");
-  LocalUsage usage{.entries = entries.size(), .blobs = blobs.size()};
+  std::map<fs::path, StoredFile> parts = parts_in(directory);
+  LocalUsage usage{.entries = entries.size()};
   for (const StoredFile& file : entries) usage.bytes += file.space;
-  for (const StoredFile& file : blobs) usage.bytes += file.space;
+  for (const auto& [path, file] : parts) {
+    usage.bytes += file.space;
+    if (file.space > 0) ++usage.blobs;
+  }
+  for (const Owner& release : releases_in(directory)) {
+    usage.bytes += release.file.space;
+    if (!release.is_kept) continue;
+    usage.pinned_bytes += space_of(release, parts);
+    claim(release, parts);
+  }
   return usage;
 }
 
 LocalUsage evict(const StoreDirectory& directory, uint64_t max_bytes) {
-  std::vector<StoredFile> entries = files_in(directory, kEntriesFolder);
-  std::ranges::sort(entries, std::greater(), &StoredFile::used);
-  std::map<Digest, StoredFile> unclaimed;
-  for (StoredFile& blob : files_in(directory, "blobs")) unclaimed.emplace(blob.name, blob);
+  // A release is stored ahead of its parts, so in this order none of them seems to have no owner.
+  std::map<fs::path, StoredFile> unclaimed = parts_in(directory);
+  std::vector<Owner> owners = entries_in(directory);
+  std::ranges::move(releases_in(directory), std::back_inserter(owners));
+  std::ranges::sort(owners, std::greater(),
+                    [](const Owner& owner) { return std::pair(owner.is_kept, owner.file.used); });
 
   std::error_code ignored;
-  std::set<Digest> released;
+  std::set<fs::path> released;
   uint64_t bytes = 0;
-  for (const StoredFile& file : entries) {
-    const auto entry = decode_stored_entry(file.name, read_stored_file(file.path).value_or(""));
-    std::set<Digest> own;
-    uint64_t space = file.space;
-    for (const BlobRef& blob : entry.value_or(Entry())) {
-      const auto found = unclaimed.find(blob.digest);
-      if (found != unclaimed.end() && own.insert(blob.digest).second) space += found->second.space;
-    }
-    if (entry && bytes + space <= max_bytes) {
+  for (Owner& owner : owners) {
+    const uint64_t space = owner.is_kept ? 0 : space_of(owner, unclaimed);
+    if (owner.parts && bytes + space <= max_bytes) {
       bytes += space;
-      for (const Digest& digest : own) unclaimed.erase(digest);
+      claim(owner, unclaimed);
     } else {
-      fs::remove(file.path, ignored);
-      released.merge(own);
+      fs::remove(owner.file.path, ignored);
+      if (owner.parts) released.merge(*owner.parts);
     }
   }
   const auto cutoff = fs::file_time_type::clock::now() - kLeftoverAge;
-  for (const auto& [digest, blob] : unclaimed) {
-    if (released.contains(digest) || blob.used < cutoff) fs::remove(blob.path, ignored);
+  for (const auto& [path, part] : unclaimed) {
+    if (released.contains(path) || part.used < cutoff) fs::remove_all(path, ignored);
   }
   directory.remove_leftovers(kLeftoverAge);
 
   const LocalUsage left = measure(directory);
-  update_tally(directory, [&](std::optional<uint64_t>) { return left.bytes; });
+  update_tally(directory, [&](std::optional<uint64_t>) { return left.bytes - left.pinned_bytes; });
   return left;
 }
 
 uint64_t add_to_tally(const StoreDirectory& directory, uint64_t bytes) {
   return update_tally(directory, [&](std::optional<uint64_t> tally) {
-    return tally ? *tally + bytes : measure(directory).bytes;
+    if (tally) return *tally + bytes;
+    const LocalUsage usage = measure(directory);
+    return usage.bytes - usage.pinned_bytes;
   });
 }
 

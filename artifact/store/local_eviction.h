@@ -6,7 +6,8 @@
 
 #include "artifact/store/store_directory.h"
 
-// Keeps a local store within its limit. An entry's file has the time of its last use.
+// Keeps a local store within its limit. An entry's or a release's file has the time of its last use.
+// Pinned releases are outside the limit, or one with large weights would leave no room for a cache.
 namespace stoker::artifact {
 
 inline constexpr std::string_view kEntriesFolder = "entries";
@@ -17,6 +18,7 @@ struct LocalUsage {
   uint64_t entries = 0;
   uint64_t blobs = 0;
   uint64_t bytes = 0;
+  uint64_t pinned_bytes = 0;  // Of `bytes`: releases that are pinned, or in use right now.
 };
 
 LocalUsage measure(const StoreDirectory& directory);

@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -22,6 +24,10 @@ struct LocalPin {
 // file counts as absent, and methods throw `Error` if they cannot write.
 class LocalReleases {
  public:
+  static constexpr std::string_view kManifestsFolder = "releases";
+  static constexpr std::string_view kWeightsFolder = "weights";
+  static constexpr std::string_view kCheckpointsFolder = "checkpoints";
+
   // Keeps a release from eviction while it lives.
   using Hold = std::shared_ptr<FileDescriptor>;
 
@@ -44,21 +50,28 @@ class LocalReleases {
   bool unpin(const LocalPin& pin) const;
   std::vector<LocalPin> pins() const;
 
-  struct Stored {
-    SignedRelease release;
-    std::filesystem::path file;  // Its time is that of the last use.
-    bool is_kept = false;        // Pinned or held.
-  };
-  std::vector<Stored> list() const;
+  // Pinned or held.
+  bool is_kept(const ReleaseReference& reference) const;
+
+  std::vector<SignedRelease> list() const;
+  std::optional<SignedRelease> read(const std::filesystem::path& manifest_file) const;
+  // Wherever a part of it may lie.
+  std::set<std::filesystem::path> paths_of(const Release& release) const;
 
   // Named by its contents, so that releases share it.
   std::filesystem::path path_of(const WeightsFile& file) const;
+  std::filesystem::path partial_path_of(const WeightsFile& file) const;
   // Where links give those files their names.
   std::filesystem::path folder_of(const std::vector<WeightsFile>& checkpoint) const;
 
   const StoreDirectory& directory() const { return directory_; }
 
  private:
+  std::filesystem::path manifest_path(const ReleaseReference& reference) const;
+  std::filesystem::path tag_path(const ReleaseReference& reference) const;
+  std::filesystem::path pin_path(const LocalPin& pin) const;
+  void store(const std::filesystem::path& path, const std::string& contents) const;
+
   StoreDirectory directory_;
 };
 

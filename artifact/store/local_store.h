@@ -33,11 +33,13 @@ class LocalStore {
   void write(const Batch& batch) const;
 
   LocalUsage usage() const;
-  // Removes the least recently used entries, until the rest fit in `max_bytes`.
+  // Removes the least recently used entries and releases, until all but the pinned fit in
+  // `max_bytes`.
   LocalUsage trim(uint64_t max_bytes) const;
 
   uint64_t max_bytes() const { return max_bytes_; }
   const std::filesystem::path& directory() const { return directory_.root(); }
+  const StoreDirectory& layout() const { return directory_; }
 
  private:
   StoreDirectory directory_;

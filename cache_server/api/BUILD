@@ -18,6 +18,7 @@ stoker_cc_library(
         "//cache_server/bazel_cache",
         "//cache_server/http:message",
         "//cache_server/operation",
+        "//cache_server/releases",
         "//cache_server/storage",
     ],
 )

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "artifact/store/signing.h"
+
 namespace stoker::cache_server {
 
 artifact::Digest Call::digest() const {
@@ -27,6 +29,22 @@ std::vector<artifact::Digest> decode_key_list(std::string_view body) {
   std::set<artifact::Digest> seen;
   std::erase_if(keys, [&](const artifact::Digest& key) { return !seen.insert(key).second; });
   return keys;
+}
+
+void audit(const Call& call, std::string_view event) {
+  call.context.log.write(
+      Level::kInfo, event,
+      {{"namespace", call.space}, {"of", call.argument}, {"token", call.grant->name}});
+}
+
+void check_signatures(const artifact::Batch& batch, std::string_view space) {
+  for (const auto& [key, signatures] : batch.signatures) {
+    for (const auto& [signer, signature] : signatures) {
+      if (is_signed_by(signer, signature, space, key, batch.entries.at(key))) continue;
+      throw http::Refusal(400, "a signature of " + key.hex() + " is not valid in the namespace " +
+                             std::string(space));
+    }
+  }
 }
 
 }  // namespace stoker::cache_server

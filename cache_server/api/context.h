@@ -62,4 +62,10 @@ http::Work on_worker(const Call& call, uint64_t max_body_bytes,
 // Keeps the order, and drops repeats.
 std::vector<artifact::Digest> decode_key_list(std::string_view body);
 
+// Logs who did this to the call's argument.
+void audit(const Call& call, std::string_view event);
+
+// Clients check again. This only keeps a false signature from replacing a true one.
+void check_signatures(const artifact::Batch& batch, std::string_view space);
+
 }  // namespace stoker::cache_server

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "artifact/store/namespace_name.h"
-#include "artifact/store/signing.h"
 #include "cache_server/api/routes.h"
 #include "cache_server/entry_cache.h"
 #include "cache_server/operation/statistics.h"
@@ -85,17 +84,6 @@ void check_blobs(const Batch& batch, const Context& context) {
     }
     if (!open_blob(blob, frame->second)) {
       throw Refusal(400, name + " does not match its digest and size");
-    }
-  }
-}
-
-// Clients check again. This only keeps a false signature from replacing a true one.
-void check_signatures(const Batch& batch, std::string_view space) {
-  for (const auto& [key, signatures] : batch.signatures) {
-    for (const auto& [signer, signature] : signatures) {
-      if (is_signed_by(signer, signature, space, key, batch.entries.at(key))) continue;
-      throw Refusal(400, "a signature of " + key.hex() + " is not valid in the namespace " +
-                             std::string(space));
     }
   }
 }

@@ -15,12 +15,6 @@ using http::Reply;
 using http::Response;
 using std::to_string;
 
-void audit(const Call& call, std::string_view event) {
-  call.context.log.write(
-      Level::kInfo, event,
-      {{"namespace", call.space}, {"of", call.argument}, {"token", call.grant->name}});
-}
-
 std::string pin_name(const Call& call) {
   if (!artifact::is_plain_name(call.argument)) {
     throw Refusal(400, "a pin's name has " + std::string(artifact::kNameRule));

@@ -21,5 +21,6 @@ struct Route {
 std::vector<Route> entry_routes();
 std::vector<Route> file_routes();
 std::vector<Route> operator_routes();
+std::vector<Route> release_routes();
 
 }  // namespace stoker::cache_server
