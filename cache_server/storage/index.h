@@ -35,6 +35,13 @@ struct LeaseRequest {
   std::chrono::milliseconds duration{0};
 };
 
+// An empty value is an absent record.
+struct RecordChange {
+  std::string name;
+  std::string expected;
+  std::string value;
+};
+
 // What the servers of one cache agree on. Each method is atomic and thread-safe, and may block.
 // They throw `artifact::DiskFullError` for want of space, and `Error` for any other failure.
 class Index {
@@ -63,6 +70,11 @@ class Index {
   // With `expected`, does nothing and returns false unless that is the present value.
   virtual bool set_record(const std::string& table, const std::string& name,
                           const std::string& value, const std::optional<std::string>& expected) = 0;
+  // The same for many, in one round trip or one sync. The values are in the order of the names.
+  virtual std::vector<std::string> find_records(const std::string& table, const Names& names) = 0;
+  // Makes each change whose record has the expected value, and returns the names of the others.
+  virtual Names exchange_records(const std::string& table,
+                                 std::span<const RecordChange> changes) = 0;
 
   // The index itself keeps "NAMESPACE/KIND/count" and "NAMESPACE/KIND/bytes".
   virtual Counters counters() = 0;

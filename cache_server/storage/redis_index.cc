@@ -130,6 +130,21 @@ class RedisIndex : public Index {
     return redis_.run(command).integer() == 1;
   }
 
+  std::vector<std::string> find_records(const std::string& table, const Names& names) override {
+    if (names.empty()) return {};
+    RedisCommand command{"HMGET", "stoker:records:" + table};
+    command.insert(command.end(), names.begin(), names.end());
+    return names_in(redis_.run(command));
+  }
+
+  Names exchange_records(const std::string& table, std::span<const RecordChange> changes) override {
+    RedisCommand command = script(scripts::kExchangeRecords, {table});
+    for (const auto& [name, expected, value] : changes) {
+      command.insert(command.end(), {name, expected, value});
+    }
+    return names_in(redis_.run(command));
+  }
+
   Counters counters() override {
     Counters values;
     for_each_pair(

@@ -100,6 +100,21 @@ end
 return 1
 )lua";
 
+// The table, then for each change: the name, the expected value, the value.
+inline constexpr const char* kExchangeRecords = R"lua(
+local key, refused = 'stoker:records:' .. ARGV[1], {}
+for i = 2, #ARGV, 3 do
+  if (redis.call('HGET', key, ARGV[i]) or '') ~= ARGV[i + 1] then
+    refused[#refused + 1] = ARGV[i]
+  elseif ARGV[i + 2] == '' then
+    redis.call('HDEL', key, ARGV[i])
+  else
+    redis.call('HSET', key, ARGV[i], ARGV[i + 2])
+  end
+end
+return refused
+)lua";
+
 // Pairs of a name and an amount.
 inline constexpr const char* kAddToCounters = R"lua(
 for i = 1, #ARGV, 2 do redis.call('HINCRBY', 'stoker:counters', ARGV[i], ARGV[i + 1]) end

@@ -79,6 +79,12 @@ std::string record_in(Connection& database, const std::string& table, const std:
       database.query("SELECT value FROM records WHERE table_name = ? AND name = ?", {table, name}));
 }
 
+void put_record(Connection& database, const std::string& table, const std::string& name,
+                const std::string& value) {
+  database.run("DELETE FROM records WHERE table_name = ? AND name = ?", {table, name});
+  if (!value.empty()) database.run("INSERT INTO records VALUES (?, ?, ?)", {table, name, value});
+}
+
 class DirectoryLock {
  public:
   explicit DirectoryLock(const std::filesystem::path& root)
@@ -246,11 +252,33 @@ class SqliteIndex : public Index {
                   const std::optional<std::string>& expected) override {
     return write([&](Connection& database) {
       if (expected && record_in(database, table, name) != *expected) return false;
-      database.run("DELETE FROM records WHERE table_name = ? AND name = ?", {table, name});
-      if (!value.empty())
-        database.run("INSERT INTO records VALUES (?, ?, ?)", {table, name, value});
+      put_record(database, table, name, value);
       return true;
     });
+  }
+
+  std::vector<std::string> find_records(const std::string& table, const Names& names) override {
+    std::vector<std::string> values;
+    read([&](Connection& database) {
+      for (const std::string& name : names) values.push_back(record_in(database, table, name));
+    });
+    return values;
+  }
+
+  Names exchange_records(const std::string& table, std::span<const RecordChange> changes) override {
+    Names refused;
+    write([&](Connection& database) {
+      refused.clear();
+      for (const auto& [name, expected, value] : changes) {
+        if (record_in(database, table, name) == expected) {
+          put_record(database, table, name, value);
+        } else {
+          refused.push_back(name);
+        }
+      }
+      return true;
+    });
+    return refused;
   }
 
   Counters counters() override {

@@ -118,7 +118,8 @@ HttpClient::HttpClient(ServerUrl url, const std::string& token, Patience patienc
 
 HttpClient::~HttpClient() = default;
 
-HttpResponse HttpClient::send(const char* method, std::string_view path, std::string_view body) {
+HttpResponse HttpClient::send(const char* method, std::string_view path, std::string_view body,
+                              const std::stop_token& stop) {
   HttpResponse response;
   CURL* const easy = curl_->easy.get();
   set(easy, CURLOPT_URL, (url_.base + std::string(path)).c_str());
@@ -130,7 +131,7 @@ HttpResponse HttpClient::send(const char* method, std::string_view path, std::st
     set(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
     set(easy, CURLOPT_POSTFIELDS, body.data());
   }
-  transfer();
+  transfer(stop);
 
   const char* content_type = nullptr;
   curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &response.status);
@@ -139,9 +140,10 @@ HttpResponse HttpClient::send(const char* method, std::string_view path, std::st
   return response;
 }
 
-void HttpClient::transfer() {
+void HttpClient::transfer(const std::stop_token& stop) {
   CURLM* const multi = curl_->multi.get();
   const Attachment attachment(multi, curl_->easy.get());
+  const std::stop_callback wake(stop, [multi] { curl_multi_wakeup(multi); });
   const Clock::time_point deadline = Clock::now() + balance_ + patience_.per_request;
   for (int running = 1; running != 0;) {
     check(curl_multi_perform(multi, &running));
@@ -149,6 +151,7 @@ void HttpClient::transfer() {
     const Clock::duration left = deadline + earned - Clock::now();
     balance_ = std::clamp<Clock::duration>(left, {}, patience_.balance);
     if (running == 0) break;
+    if (stop.stop_requested()) throw Error("the request was given up");
     if (left <= Clock::duration::zero()) {
       curl_off_t received = 0;
       curl_easy_getinfo(curl_->easy.get(), CURLINFO_SIZE_DOWNLOAD_T, &received);

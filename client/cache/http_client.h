@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -35,13 +36,14 @@ class HttpClient {
              const std::filesystem::path& ca_file = {});
   ~HttpClient();
 
-  // Throws `Error`, naming the cause, unless a whole response arrives in time.
-  HttpResponse send(const char* method, std::string_view path, std::string_view body = {});
+  // Throws `Error`, naming the cause, unless a whole response arrives in time and before `stop`.
+  HttpResponse send(const char* method, std::string_view path, std::string_view body = {},
+                    const std::stop_token& stop = {});
 
  private:
   struct Handles;
 
-  void transfer();
+  void transfer(const std::stop_token& stop);
   uint64_t bytes_moved() const;
 
   ServerUrl url_;

@@ -102,8 +102,9 @@ void ServerClient::unpin(const std::string& name) { call("DELETE", "/v1/pins/" +
 
 void ServerClient::purge(const Digest& key) { call("DELETE", "/v1/entries/" + key.hex()); }
 
-std::string ServerClient::call(const char* method, std::string_view path, std::string_view body) {
-  HttpResponse response = http_.get()->send(method, path, body);
+std::string ServerClient::call(const char* method, std::string_view path, std::string_view body,
+                               const std::stop_token& stop) {
+  HttpResponse response = http_.get()->send(method, path, body, stop);
   const bool names_an_item = std::ranges::count(path, '/') > 2;
   if (response.status != 200) throw ServerRefusal(describe_refusal(response, names_an_item));
   return std::move(response.body);

@@ -58,11 +58,13 @@ class ServerClient {
   void unpin(const std::string& name);
   void purge(const artifact::Digest& key);
 
+  // Any other request. Returns the answer's body.
+  std::string call(const char* method, std::string_view path, std::string_view body = {},
+                   const std::stop_token& stop = {});
+
   const std::string& url() const { return url_; }
 
  private:
-  std::string call(const char* method, std::string_view path, std::string_view body = {});
-
   std::string url_;
   std::string holder_;  // Its name in leases.
   // Starting libcurl takes 4 ms, which the caller can spend on working out its keys.

@@ -276,6 +276,19 @@ TEST_F(StorageTest, RecordsAndCountersOutliveTheServer) {
   EXPECT_EQ(index().counters().at("test/hits"), 6);
 }
 
+TEST_F(StorageTest, ManyRecordsAreExchangedEachOnItsOwnCondition) {
+  for (const char* name : {"changed", "removed", "kept"}) index().set_record("t", name, "old", "");
+  const std::vector<RecordChange> changes{{"changed", "old", "new"},
+                                          {"kept", "", "new"},
+                                          {"removed", "old", ""},
+                                          {"added", "", "new"},
+                                          {"absent", "old", "new"}};
+  EXPECT_THAT(index().exchange_records("t", changes), ElementsAre("kept", "absent"));
+  reopen();
+  EXPECT_THAT(index().find_records("t", {"changed", "kept", "removed", "added", "absent"}),
+              ElementsAre("new", "old", "", "new", ""));
+}
+
 TEST_F(StorageTest, HotBlobsStayWithinTheirMemoryEvenWhileBeingSent) {
   std::vector<SharedContent> being_sent;
   for (const char* word : {"a", "b", "c", "d", "e", "f"}) {
