@@ -8,6 +8,17 @@ stoker_cc_library(
     deps = ["//artifact:error"],
 )
 
+stoker_cc_library(
+    name = "command",
+    srcs = ["command.cc"],
+    hdrs = ["command.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//artifact:overloaded",
+        "@stoker_deps//:cli11",
+    ],
+)
+
 stoker_cc_binary(
     name = "stoker",
     srcs = glob(
@@ -15,10 +26,14 @@ stoker_cc_binary(
             "*.cc",
             "*.h",
         ],
-        exclude = ["exit_status.*"],
+        exclude = [
+            "command.*",
+            "exit_status.*",
+        ],
     ),
     visibility = ["//visibility:public"],
     deps = [
+        ":command",
         ":exit_status",
         "//artifact:bundle",
         "//artifact:error",
@@ -28,12 +43,13 @@ stoker_cc_binary(
         "//artifact/store:settings_text",
         "//cache_server/auth",
         "//cli/doctor",
+        "//cli/release",
         "//cli/serve",
         "//client/cache",
+        "//client/release:open_model",
         "//client/simulator:image",
         "//compiler",
         "//compiler/capture/tracer:trace_file",
-        "@stoker_deps//:cli11",
         "@stoker_deps//:fmt",
         "@stoker_deps//:json",
     ],

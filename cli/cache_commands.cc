@@ -20,6 +20,22 @@ using client::CacheSettings;
 using client::ServerClient;
 using nlohmann::json;
 
+struct CacheArguments {
+  std::optional<std::string> url;
+  bool json = false;
+  std::optional<std::string> max_size;  // gc
+  std::vector<std::string> keys;        // pin, purge
+  std::string name;                     // pin
+  bool remove = false;                  // pin
+};
+
+struct TokenArguments {
+  std::string name;
+  std::filesystem::path file;
+  std::string roles;
+  std::string namespaces = "default";
+};
+
 constexpr client::Patience kForAnAnswer{.balance = std::chrono::seconds(30)};
 constexpr client::Patience kForACollection{.balance = std::chrono::minutes(30)};
 
@@ -85,8 +101,6 @@ void print_server(const std::string& url, const json& server) {
   }
 }
 
-}  // namespace
-
 void show_statistics(const CacheArguments& arguments) {
   const CacheSettings settings = settings_for(arguments);
   json report = json::object();
@@ -96,10 +110,15 @@ void show_statistics(const CacheArguments& arguments) {
                        {"entries", usage.entries},
                        {"blobs", usage.blobs},
                        {"bytes", usage.bytes},
+                       {"pinned_bytes", usage.pinned_bytes},
                        {"max_bytes", settings.max_local_bytes}};
     if (!arguments.json) {
-      fmt::print("Local store {}: {} of {}, {} entries\n", settings.directory->string(),
-                 format_size(usage.bytes), format_size(settings.max_local_bytes), usage.entries);
+      fmt::print("Local store {}: {} of {}, {} entries{}\n", settings.directory->string(),
+                 format_size(usage.bytes - usage.pinned_bytes),
+                 format_size(settings.max_local_bytes), usage.entries,
+                 usage.pinned_bytes == 0
+                     ? ""
+                     : ", and " + format_size(usage.pinned_bytes) + " of pinned releases");
     }
   }
   if (arguments.url || report.empty() || open_server(settings)) {
@@ -160,6 +179,63 @@ void purge(const CacheArguments& arguments) {
 void add_token(const TokenArguments& arguments) {
   fmt::print("{}\n", cache_server::add_token(arguments.file, arguments.name, arguments.roles,
                                              arguments.namespaces));
+}
+
+void add_stats(const Command& root) {
+  const Command command = root.add("stats", "Show what the local store and the server hold",
+                                   "stoker stats --cache http://127.0.0.1:7878");
+  CacheArguments& arguments = command.runs(show_statistics);
+  command.cache_option(&arguments.url);
+  command.json_flag(&arguments.json);
+}
+
+void add_gc(const Command& root) {
+  const Command command =
+      root.add("gc", "Free space in the local store, or on a server", "stoker gc --max-size 1G");
+  CacheArguments& arguments = command.runs(collect_garbage);
+  command.option("--cache", "URL", &arguments.url, "A server, in place of the local store");
+  command.option("--max-size", "SIZE", &arguments.max_size,
+                 "How much to keep [default: its limit]");
+  command.json_flag(&arguments.json);
+}
+
+void add_pin(const Command& root) {
+  const Command command = root.add("pin", "Keep entries on a server from eviction",
+                                   "stoker pin production $(jq -r '.model_keys[]' report.json)");
+  CacheArguments& arguments = command.runs(pin);
+  command.option("name", "", &arguments.name, "Replaces any pin of this name").required();
+  command.option("keys", "", &arguments.keys, "The model_keys of `stoker compile --json`");
+  command.cache_option(&arguments.url);
+  command.flag("--remove", &arguments.remove, "Remove the pin");
+}
+
+void add_purge(const Command& root) {
+  const Command command = root.add("purge", "Remove entries, and their code, from a server",
+                                   "stoker purge KEY --cache http://127.0.0.1:7878");
+  CacheArguments& arguments = command.runs(purge);
+  command.option("keys", "", &arguments.keys, "As a warning or the server's log names them")
+      .required();
+  command.cache_option(&arguments.url);
+}
+
+void add_token_command(const Command& root) {
+  const Command command =
+      root.add("token", "Print a new token, and add it to a server's file",
+               "stoker token ci --tokens tokens.txt --role write,bazel > ci.token");
+  TokenArguments& arguments = command.runs(add_token);
+  command.option("name", "", &arguments.name, "Whose it is, for the logs").required();
+  command.option("--tokens", "FILE", &arguments.file, "The file, which holds only hashes")
+      .required();
+  command.option("--role", "read,write,bazel,admin", &arguments.roles, "One or more, with commas")
+      .required();
+  command.option("--namespace", "", &arguments.namespaces, "One or more, or * for all")
+      .showing_default();
+}
+
+}  // namespace
+
+void add_cache_commands(const Command& root) {
+  for (const auto add : {add_stats, add_gc, add_pin, add_purge, add_token_command}) add(root);
 }
 
 }  // namespace stoker::cli

@@ -23,6 +23,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct CompileArguments {
+  std::vector<std::filesystem::path> models;
+  std::vector<std::string> architectures;
+  std::filesystem::path output;
+  std::optional<std::string> cache_url;
+  bool no_local_store = false;
+  std::vector<std::string> hot_shapes;
+  int jobs = 0;  // 0 chooses
+  bool json = false;
+  bool dump_passes = false;
+};
+
 std::vector<compiler::CapturedModel> read_models(const CompileArguments& arguments) {
   std::vector<compiler::CapturedModel> captures;
   for (const fs::path& given : arguments.models) {
@@ -96,8 +108,6 @@ artifact::ModelNote note_of(const compiler::Compilation& result, const fs::path&
   return note;
 }
 
-}  // namespace
-
 void compile(const CompileArguments& arguments) {
   const compiler::CompileOptions options = options_from(arguments);
   client::CacheSettings settings = client::CacheSettings::from_environment();
@@ -120,6 +130,35 @@ void compile(const CompileArguments& arguments) {
                fmt::join(std::views::keys(fallbacks), ", "));
   }
   if (arguments.json) fmt::print("{}\n", json_report(result));
+}
+
+}  // namespace
+
+void add_compile_command(const Command& root) {
+  const Command command = root.add("compile", "Compile an exported model into a bundle",
+                                   "stoker compile encoder.pt2 --arch sm_80,sm_90 -o encoder.stk");
+  CompileArguments& arguments = command.runs(compile);
+  command
+      .option("model", "M.pt2", &arguments.models,
+              "What torch.export.save wrote; several, or a folder of them, become variants")
+      .required();
+  command
+      .option("--arch", "sm_80,sm_90", &arguments.architectures,
+              "The GPU architectures to build for")
+      .required();
+  command.option("-o,--output", "M.stk", &arguments.output, "The bundle to write").required();
+  command.cache_option(&arguments.cache_url);
+  command.flag("--no-local-store", &arguments.no_local_store,
+               "Neither read nor write $STOKER_CACHE_DIR");
+  command.option("--hot-shape", "NAME=SIZE,...", &arguments.hot_shapes,
+                 "Add a variant for fixed sizes; may be repeated");
+  command
+      .option("-j,--jobs", "", &arguments.jobs,
+              "Kernels to compile at once [default: one for each core]")
+      .within(1, 1024);
+  command.json_flag(&arguments.json);
+  // For work on the compiler, and not part of the public surface.
+  command.flag("--dump-passes", &arguments.dump_passes, "").hidden();
 }
 
 }  // namespace stoker::cli

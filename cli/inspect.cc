@@ -14,11 +14,20 @@
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
 #include "cli/plan_summary.h"
+#include "client/release/open_model.h"
 
 namespace stoker::cli {
 namespace {
 
 using artifact::Bundle;
+
+struct InspectArguments {
+  std::filesystem::path bundle;
+  bool source = false;
+  std::filesystem::path extract;
+  std::string shape;
+  bool json = false;
+};
 
 void print_calls(std::string_view title, const std::map<std::string, int>& calls) {
   if (!calls.empty()) fmt::print("\n  {}\n", title);
@@ -145,10 +154,8 @@ void extract(const Bundle& bundle, const std::filesystem::path& folder) {
   }
 }
 
-}  // namespace
-
 void inspect(const InspectArguments& arguments) {
-  const Bundle bundle = artifact::read_bundle(arguments.bundle);
+  const Bundle bundle = client::open_model(arguments.bundle, "", /*wants_weights=*/false).bundle;
   const compiler::HotShape shape = parse_shape(arguments.shape, bundle);
   if (!arguments.extract.empty()) extract(bundle, arguments.extract);
   if (arguments.json) {
@@ -156,6 +163,23 @@ void inspect(const InspectArguments& arguments) {
   } else {
     print_report(bundle, arguments, shape);
   }
+}
+
+}  // namespace
+
+void add_inspect_command(const Command& root) {
+  const Command command = root.add("inspect", "Show a bundle's guards, kernels and calls",
+                                   "stoker inspect encoder.stk --source");
+  InspectArguments& arguments = command.runs(inspect);
+  command
+      .option("bundle", "M.stk", &arguments.bundle,
+              "The compiled model, or stoker://NAME:TAG/MODEL")
+      .required();
+  command.flag("--source", &arguments.source, "Show each kernel's CUDA source too");
+  command.option("--extract", "DIR", &arguments.extract,
+                 "Write the sources, cubins and PTX into a folder");
+  command.option("--shape", "NAME=SIZE,...", &arguments.shape, "The sizes at which to count bytes");
+  command.json_flag(&arguments.json);
 }
 
 }  // namespace stoker::cli

@@ -1,19 +1,9 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
+#include "cli/command.h"
 
 namespace stoker::cli {
 
-struct InspectArguments {
-  std::filesystem::path bundle;
-  bool source = false;
-  std::filesystem::path extract;
-  std::string shape;
-  bool json = false;
-};
-
-// `stoker inspect`.
-void inspect(const InspectArguments& arguments);
+void add_inspect_command(const Command& root);
 
 }  // namespace stoker::cli

@@ -80,7 +80,8 @@ SplitBundle split_bundle(std::string_view bytes, std::string_view name) {
   const auto add_parts = [&](const std::set<Digest>& digests) {
     std::vector<Pieces> parts;
     for (const Digest& digest : digests) {
-      if (pack.blobs.contains(digest)) parts.push_back(add_part(pack.blobs.at(digest), split.blobs));
+      if (pack.blobs.contains(digest))
+        parts.push_back(add_part(pack.blobs.at(digest), split.blobs));
     }
     return parts;
   };
@@ -90,7 +91,8 @@ SplitBundle split_bundle(std::string_view bytes, std::string_view name) {
   model.kernels = split.bundle.kernels.size();
   model.manifest = add_part(pack.manifest, split.blobs);
   Json manifest = parse_json(pack.manifest);
-  for (const auto& [image, digests] : take_images(manifest)) model.images[image] = add_parts(digests);
+  for (const auto& [image, digests] : take_images(manifest))
+    model.images[image] = add_parts(digests);
   std::set<Digest> common;
   find_digests(manifest, common);
   model.common = add_parts(common);

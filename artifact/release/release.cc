@@ -48,7 +48,8 @@ std::vector<Pieces> read_parts(const Json& json) {
 // Names reach terminals and paths.
 bool is_file_name(std::string_view name) {
   return !name.empty() && name != "." && name != ".." && name.size() <= 255 &&
-         std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == 127 || c == '/'; });
+         std::ranges::none_of(name,
+                              [](unsigned char c) { return c < ' ' || c == 127 || c == '/'; });
 }
 
 std::vector<WeightsFile> read_weights(const Json& json) {
@@ -57,7 +58,9 @@ std::vector<WeightsFile> read_weights(const Json& json) {
   for (const Json& file : list_in(json)) {
     files.push_back({file.at("name"), read_pieces(file.at("pieces"))});
     const std::filesystem::path path = files.back().name;
-    const auto is_plain = [](const std::filesystem::path& part) { return is_file_name(part.native()); };
+    const auto is_plain = [](const std::filesystem::path& part) {
+      return is_file_name(part.native());
+    };
     if (path.empty() || !std::ranges::all_of(path, is_plain) || !paths.insert(path).second) {
       throw Error("a weights file's name is repeated, or is not one inside a folder");
     }
@@ -148,7 +151,8 @@ std::set<BlobRef> Release::blobs() const {
   std::set<BlobRef> blobs;
   for (const auto& [name, model] : models) {
     blobs.merge(model.bundle_blobs(model.all_images()));
-    for (const WeightsFile& file : model.weights) blobs.insert(file.pieces.begin(), file.pieces.end());
+    for (const WeightsFile& file : model.weights)
+      blobs.insert(file.pieces.begin(), file.pieces.end());
   }
   return blobs;
 }

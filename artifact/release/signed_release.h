@@ -9,9 +9,9 @@
 
 namespace stoker::artifact {
 
-// A release as it is stored and sent. It travels as a cache entry whose key comes from the release's
-// name and whose one blob is the manifest. So it is signed and trusted as any entry is, and a
-// signature covers the namespace, the name and the digest.
+// A release as it is stored and sent. It travels as a cache entry whose key comes from the
+// release's name and whose one blob is the manifest. So it is signed and trusted as any entry is,
+// and a signature covers the namespace, the name and the digest.
 struct SignedRelease {
   ReleaseReference reference;  // With its namespace and digest.
   Release release;

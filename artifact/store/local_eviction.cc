@@ -110,7 +110,8 @@ uint64_t space_of(const Owner& owner, const std::map<fs::path, StoredFile>& uncl
   uint64_t space = owner.file.space;
   if (!owner.parts) return space;
   for (const fs::path& path : *owner.parts) {
-    if (const auto part = unclaimed.find(path); part != unclaimed.end()) space += part->second.space;
+    if (const auto part = unclaimed.find(path); part != unclaimed.end())
+      space += part->second.space;
   }
   return space;
 }

@@ -6,8 +6,9 @@
 
 #include "artifact/store/store_directory.h"
 
-// Keeps a local store within its limit. An entry's or a release's file has the time of its last use.
-// Pinned releases are outside the limit, or one with large weights would leave no room for a cache.
+// Keeps a local store within its limit. An entry's or a release's file has the time of its last
+// use. Pinned releases are outside the limit, or one with large weights would leave no room for a
+// cache.
 namespace stoker::artifact {
 
 inline constexpr std::string_view kEntriesFolder = "entries";

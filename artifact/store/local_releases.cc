@@ -138,7 +138,8 @@ std::set<fs::path> LocalReleases::paths_of(const Release& release) const {
     for (const BlobRef& blob : model.bundle_blobs(model.all_images())) {
       paths.insert(directory_.blob_path(blob.digest));
     }
-    for (const WeightsFile& file : model.weights) paths.insert({path_of(file), partial_path_of(file)});
+    for (const WeightsFile& file : model.weights)
+      paths.insert({path_of(file), partial_path_of(file)});
     if (!model.weights.empty()) paths.insert(folder_of(model.weights));
   }
   return paths;

@@ -50,7 +50,8 @@ bool is_from_monitor(std::string_view path) {
 }  // namespace
 
 Api::Api(Context& context) : context_(context) {
-  for (const std::vector<Route>& routes : {file_routes(), entry_routes(), release_routes(), operator_routes()}) {
+  for (const std::vector<Route>& routes :
+       {file_routes(), entry_routes(), release_routes(), operator_routes()}) {
     routes_.insert(routes_.end(), routes.begin(), routes.end());
   }
 }

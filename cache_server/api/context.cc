@@ -42,7 +42,7 @@ void check_signatures(const artifact::Batch& batch, std::string_view space) {
     for (const auto& [signer, signature] : signatures) {
       if (is_signed_by(signer, signature, space, key, batch.entries.at(key))) continue;
       throw http::Refusal(400, "a signature of " + key.hex() + " is not valid in the namespace " +
-                             std::string(space));
+                                   std::string(space));
     }
   }
 }

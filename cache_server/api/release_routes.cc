@@ -95,7 +95,8 @@ Response put_blobs(const Call& call, std::string_view body) {
   for (const auto& [digest, frame] : batch.frames) {
     const std::optional<uint64_t> size = expanded_size(digest, frame, artifact::kPieceBytes);
     if (!size) throw Refusal(400, "blob " + digest.hex() + " does not match its digest");
-    if ((expanded_bytes += *size) > kMaxTransferBytes) throw Refusal(413, "send fewer blobs at once");
+    if ((expanded_bytes += *size) > kMaxTransferBytes)
+      throw Refusal(413, "send fewer blobs at once");
     writes.push_back({names.emplace_back(blob_name(call, digest)), frame});
   }
   call.context.storage.update(names, Detail::kWithoutData, [&](const Items&) { return writes; });

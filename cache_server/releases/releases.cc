@@ -56,7 +56,8 @@ Record new_record(const SignedRelease& release) {
 void add_signatures(const Batch& fresh, Batch& kept) {
   for (const auto& [key, signatures] : fresh.signatures) {
     for (const auto& signature : signatures) {
-      if (kept.signatures[key].size() < artifact::kMaxSignatures) kept.signatures[key].insert(signature);
+      if (kept.signatures[key].size() < artifact::kMaxSignatures)
+        kept.signatures[key].insert(signature);
     }
   }
 }
@@ -141,7 +142,8 @@ std::string Releases::list(const std::string& name) {
     const std::string folder = record_name(summary.at("name"), "");
     summary["tags"] = summary["signers"] = json::array();
     for (const auto& [pin, items] : pins) {
-      if (pin.starts_with(folder) && pin[folder.size()] != kHoldMark && first_item_of(items) == digest) {
+      if (pin.starts_with(folder) && pin[folder.size()] != kHoldMark &&
+          first_item_of(items) == digest) {
         summary["tags"].push_back(pin.substr(folder.size()));
       }
     }

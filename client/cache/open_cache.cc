@@ -40,13 +40,13 @@ std::optional<ServerUrl> url_of(const CacheSettings& settings) {
   return ServerUrl::parse(*settings.url);
 }
 
+}  // namespace
+
 // Any value but a plain no counts, so that a misspelt yes does not open the network.
 bool is_offline() {
   const std::string value = variable("STOKER_OFFLINE").value_or("0");
   return value != "0" && value != "false";
 }
-
-}  // namespace
 
 CacheSettings CacheSettings::from_environment() {
   return {.directory = store_directory(),

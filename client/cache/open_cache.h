@@ -23,6 +23,9 @@ struct CacheSettings {
   static CacheSettings from_environment();
 };
 
+// Whether STOKER_OFFLINE forbids the network.
+bool is_offline();
+
 // Null without a URL, or with STOKER_OFFLINE=1. Throws `UsageError` for a malformed URL.
 std::unique_ptr<ServerClient> open_server(const CacheSettings& settings, Patience patience = {});
 

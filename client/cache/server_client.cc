@@ -106,7 +106,9 @@ std::string ServerClient::call(const char* method, std::string_view path, std::s
                                const std::stop_token& stop) {
   HttpResponse response = http_.get()->send(method, path, body, stop);
   const bool names_an_item = std::ranges::count(path, '/') > 2;
-  if (response.status != 200) throw ServerRefusal(describe_refusal(response, names_an_item));
+  if (response.status != 200) {
+    throw ServerRefusal(response.status, describe_refusal(response, names_an_item));
+  }
   return std::move(response.body);
 }
 

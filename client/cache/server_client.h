@@ -21,7 +21,11 @@ namespace stoker::client {
 // The server answered, and said no.
 class ServerRefusal : public Error {
  public:
-  using Error::Error;
+  ServerRefusal(long status, const std::string& message) : Error(message), status_(status) {}
+  long status() const { return status_; }
+
+ private:
+  long status_;
 };
 
 // Either may be empty. One that cannot be read fails the requests, not the constructor.

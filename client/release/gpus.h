@@ -37,7 +37,7 @@ artifact::Image image_for(const artifact::ReleaseModel& model, const Gpu& gpu);
 struct Unservable {
   Failure failure;      // kUnsupportedGpu or kOldDriver.
   std::string message;  // One line, with the model's name and the remedy.
-  std::optional<artifact::Architecture> arch_to_add;  // If that would mend it.
+  std::optional<artifact::Architecture> arch_to_add;  // If that is all or part of the remedy.
 };
 
 // Nothing if every model of the release runs on that GPU and driver.

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "artifact/release/reference.h"
-#include "artifact/store/local_releases.h"
 #include "client/cache/open_cache.h"
 #include "client/release/failure.h"
 #include "client/release/gpus.h"
+#include "client/release/local_space.h"
 #include "client/release/progress.h"
 
 namespace stoker::client {
-
-// Throws `Error` if the settings name no local store.
-artifact::LocalReleases local_releases(const CacheSettings& settings);
 
 struct PrewarmOptions {
   std::vector<Gpu> gpus;           // With none, every architecture is fetched.
@@ -43,5 +40,10 @@ struct Prewarmed {
 // the next call goes on from what has arrived.
 Prewarmed prewarm(const artifact::ReleaseReference& reference, const CacheSettings& settings,
                   const PrewarmOptions& options);
+
+// Whether every file is there that these GPUs need, and the tag points at the release. It reads
+// only the manifest, so it notices a wiped store and not a damaged one.
+bool is_prewarmed(const artifact::ReleaseReference& reference, const CacheSettings& settings,
+                  const std::vector<Gpu>& gpus);
 
 }  // namespace stoker::client

@@ -22,6 +22,9 @@ artifact::ReleaseReference qualified(artifact::ReleaseReference reference,
 // Throws `ReleaseError` if the settings name trusted keys, and none of them has signed it.
 void require_trusted(const artifact::SignedRelease& release, const CacheSettings& settings);
 
+// Adds the settings' signature, if they name a signing key.
+void sign(artifact::SignedRelease& release, const CacheSettings& settings);
+
 // Compressed blobs, by digest.
 using Frames = std::map<artifact::Digest, std::string>;
 
@@ -37,6 +40,9 @@ class Registry {
   // Whether the constructor would succeed.
   static bool is_available(const CacheSettings& settings);
 
+  // For a caller that can do without an answer: one try, and a short wait.
+  void be_impatient();
+
   // Resolves a tag and reads the release, in one request. Leaves trust to `require_trusted`.
   artifact::SignedRelease get(const artifact::ReleaseReference& reference);
   // Its blobs must all be there. Points its tag at it, and returns where that pointed before.
@@ -46,8 +52,8 @@ class Registry {
   std::string list(const std::string& name);
 
   std::vector<artifact::Digest> missing(Digests blobs);
-  // Has the server hash its copies, and drop the damaged ones so that a push replaces them.
-  void report_damaged(Digests blobs);
+  // Has the server hash its copy, and drop it if it is damaged, so that a push replaces it.
+  void report_damaged(const artifact::Digest& blob);
   void upload(Frames frames);
   // Not yet checked. Leaves out those that the server lacks.
   Frames download(Digests blobs);
@@ -55,8 +61,13 @@ class Registry {
  private:
   std::string call(const char* method, const std::string& path, std::string_view body = {});
 
-  CacheSettings settings_;
-  std::string space_;
+  template <typename Decode>
+  auto decoded(const Decode& decode) const;
+
+  ServerUrl url_;
+  ServerAccess access_;
+  Patience patience_;
+  int attempts_;
   std::stop_token stop_;
   std::unique_ptr<ServerClient> server_;
 };

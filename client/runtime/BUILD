@@ -3,6 +3,7 @@ load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
 package(default_visibility = [
     "//benchmarks:__pkg__",
     "//cli/runner:__pkg__",
+    "//client/release:__pkg__",
     "//tests:__subpackages__",
 ])
 

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <vector>
+
+#include "artifact/store/local_releases.h"
+#include "client/release/transfer.h"
+
+// A release's weights in the local store: whole files, which the runtime maps as any others.
+namespace stoker::client {
+
+// Whether the file is there, and has not changed since it was checked. Does not read it.
+bool has_checked(const artifact::LocalReleases& local, const artifact::WeightsFile& file);
+
+// Completes the files, and returns the path to open. Only those pieces are downloaded that neither
+// an interrupted download nor another file holds.
+std::filesystem::path obtain_weights(const artifact::LocalReleases& local,
+                                     const std::vector<artifact::WeightsFile>& checkpoint,
+                                     Transfer& transfer, const std::stop_token& stop);
+
+}  // namespace stoker::client

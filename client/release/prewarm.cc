@@ -1,0 +1,121 @@
+#include "client/release/prewarm.h"
+
+#include <algorithm>
+
+#include "client/release/fetcher.h"
+#include "client/runtime/kernel_set.h"
+
+namespace stoker::client {
+namespace {
+
+using artifact::ReleaseReference;
+
+ReleaseParts parts_for(const artifact::Release& release, const std::vector<Gpu>& gpus) {
+  for (const Gpu& gpu : gpus) {
+    if (const std::optional<Unservable> reason = why_unservable(release, gpu)) {
+      throw ReleaseError(reason->failure, reason->message);
+    }
+  }
+  ReleaseParts parts;
+  for (const auto& [name, model] : release.models) {
+    std::set<artifact::Image>& images = parts[name].images;
+    if (gpus.empty()) images = model.all_images();
+    for (const Gpu& gpu : gpus) images.insert(image_for(model, gpu));
+  }
+  return parts;
+}
+
+// Loads kernels just as the runtime will. A GPU's context lasts from one model to the next.
+class Prover {
+ public:
+  void prove(const std::string& model, const artifact::Bundle& bundle, const Gpu& gpu) {
+    if (!gpu.ordinal) return;
+    try {
+      const Driver& driver = gpu.is_simulated ? Driver::simulator() : Driver::cuda();
+      const Device& device = devices_.try_emplace(&gpu, driver, *gpu.ordinal).first->second;
+      const KernelSet loaded(bundle, device, gpu.is_simulated);
+    } catch (const Error& error) {
+      throw ReleaseError(Failure::kKernelLoad, model + " on GPU " + std::to_string(*gpu.ordinal) +
+                                                   " (" + gpu.name + "): " + error.what());
+    }
+  }
+
+ private:
+  std::map<const Gpu*, Device> devices_;
+};
+
+void fetch_and_prove(Fetcher& fetcher, const ReleaseParts& parts, const PrewarmOptions& options) {
+  fetcher.prepare(parts, options.disk_limit);
+  if (options.on_progress) options.on_progress(fetcher.transfer().progress());
+  // Kernels first: a driver's refusal should not wait for gigabytes of weights.
+  {
+    Prover prover;
+    for (const auto& [model, wanted] : parts) {
+      const artifact::Bundle bundle = fetcher.bundle(model, wanted.images);
+      for (const Gpu& gpu : options.gpus) prover.prove(model, bundle, gpu);
+    }
+  }
+  for (const auto& [model, wanted] : parts) fetcher.weights(model);
+}
+
+// Of all that the file system can throw, an operator needs a full disk told apart.
+[[noreturn]] void rethrow_with_failure() {
+  try {
+    throw;
+  } catch (const ReleaseError&) {
+    throw;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const artifact::DiskFullError& error) {
+    throw ReleaseError(Failure::kDiskFull, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    const bool is_full = artifact::means_no_space(error.code().value());
+    throw ReleaseError(is_full ? Failure::kDiskFull : Failure::kOther,
+                       "cannot use " + error.path1().string() + ": " + error.code().message());
+  } catch (const Error& error) {
+    throw ReleaseError(Failure::kOther, error.what());
+  }
+}
+
+}  // namespace
+
+Prewarmed prewarm(const ReleaseReference& reference, const CacheSettings& settings,
+                  const PrewarmOptions& options) try {
+  Fetcher fetcher(reference, settings, options.on_progress, options.stop);
+  fetcher.open();
+  const artifact::SignedRelease& release = fetcher.release();
+  const ReleaseParts parts = parts_for(release.release, options.gpus);
+  fetch_and_prove(fetcher, parts, options);
+  // An eviction that began before the release was held may have taken a blob that was here already.
+  for (const auto& [model, wanted] : parts) {
+    if (find_lack(fetcher.local(), release.release, {{model, wanted}}).blobs.empty()) continue;
+    fetcher.bundle(model, wanted.images);
+    fetcher.weights(model);
+  }
+  require_running(options.stop);
+  fetcher.local().pin({options.holder, release.reference});
+  if (!reference.tag.empty()) fetcher.local().set_tag(release.reference);
+
+  const auto is_present = [](const Gpu& gpu) { return gpu.ordinal.has_value(); };
+  Prewarmed result{
+      .reference = release.reference,
+      .is_verified = !options.gpus.empty() && std::ranges::all_of(options.gpus, is_present),
+      .transferred = fetcher.transfer().progress()};
+  for (const auto& [model, wanted] : parts) result.models.push_back(model);
+  return result;
+} catch (const std::runtime_error&) {
+  rethrow_with_failure();
+}
+
+bool is_prewarmed(const ReleaseReference& reference, const CacheSettings& settings,
+                  const std::vector<Gpu>& gpus) try {
+  const artifact::LocalReleases local = local_releases(settings);
+  const ReleaseReference full = qualified(reference, settings);
+  const std::optional<artifact::SignedRelease> held = local.find(full);
+  return held && (full.tag.empty() || local.resolve(full) == held->digest()) &&
+         find_lack(local, held->release, parts_for(held->release, gpus)).blobs.empty();
+} catch (const std::runtime_error&) {
+  return false;
+}
+
+}  // namespace stoker::client
