@@ -3,6 +3,7 @@
 load("//bazel/private:cc_model.bzl", "declare_tracer")
 load("//bazel/private:model.bzl", _StokerModelInfo = "StokerModelInfo", _model = "stoker_model")
 load("//bazel/private:model_test.bzl", _model_test = "stoker_model_test")
+load("//bazel/private:release.bzl", "stoker_push", _release = "stoker_release")
 load("//bazel/private:toolchain.bzl", _toolchain = "stoker_toolchain")
 
 StokerModelInfo = _StokerModelInfo
@@ -92,3 +93,32 @@ def stoker_model_test(name, model, device = "sim", shapes = [], values = {}, **k
         values = values,
         **kwargs
     )
+
+def stoker_release(name, models, weights = {}, release_name = None, **kwargs):
+    """Gathers models into a release. `bazel run :<name>.push -- --tag TAG` uploads it.
+
+        stoker_release(
+            name = "search",
+            models = [":encoder"],
+            weights = {":encoder": "encoder.safetensors"},
+        )
+
+    Args:
+      name: The target, which builds the bundles and the weights.
+      models: `stoker_model` targets. Each keeps its target's name in the release.
+      weights: A checkpoint to include for any of the models: a .safetensors or .pt2 file, or a
+        `filegroup` of shards with their index.
+      release_name: [NAMESPACE/]NAME on the server, if that is not `name`.
+      **kwargs: The attributes that all rules have.
+    """
+    users = {}
+    for model, checkpoint in weights.items():
+        label = str(native.package_relative_label(model))
+        users.setdefault(native.package_relative_label(checkpoint), []).append(label)
+    _release(
+        name = name,
+        models = models,
+        weights = {checkpoint: "\n".join(labels) for checkpoint, labels in users.items()},
+        **kwargs
+    )
+    stoker_push(name = name + ".push", release = name, release_name = release_name or name, **kwargs)

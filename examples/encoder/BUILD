@@ -1,4 +1,4 @@
-load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")
+load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test", "stoker_release")
 
 stoker_model(
     name = "encoder",
@@ -22,4 +22,11 @@ stoker_model(
 stoker_model_test(
     name = "encoder_test",
     model = ":encoder",
+)
+
+# bazel run :search.push -- --tag v1 --cache http://127.0.0.1:7878
+stoker_release(
+    name = "search",
+    models = [":encoder"],
+    weights = {":encoder": "encoder.safetensors"},
 )
