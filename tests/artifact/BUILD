@@ -6,7 +6,7 @@ stoker_cc_library(
     srcs = ["sample_bundle.cc"],
     hdrs = ["sample_bundle.h"],
     copts = ["-Og"],
-    visibility = ["//tests/fuzz:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//artifact:bundle"],
 )
 

@@ -62,12 +62,14 @@ stoker_cc_test(
     name = "power_cut_test",
     srcs = [
         "power_cut_test.cc",
+        "release_power_cut_test.cc",
         "synced_files.cc",
         "synced_files.h",
     ],
     deps = [
         "//artifact:file",
         "//cache_server:entry_cache",
+        "//cache_server/releases",
         "//cache_server/storage",
         "//cache_server/storage:backends",
         "//tests/artifact/store:fixtures",
