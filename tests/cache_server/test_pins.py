@@ -48,7 +48,9 @@ def restart(valkey):
 
 
 def evict_all(server):
-    wait_until(lambda: server.request("POST", "/v1/gc?max_size=0")[0] == 200)
+    # Whatever reads a pin waits until all is restored.
+    wait_until(lambda: server.request("DELETE", "/v1/pins/absent")[0] == 404)
+    assert server.request("POST", "/v1/gc?max_size=0")[0] == 200
 
 
 def test_pinned_entries_come_back_unaided_and_no_others(server, valkey):
