@@ -38,7 +38,7 @@ class Dataflow(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, fake_mode: FakeTensorMode, on_step: Callable[[int], None]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.steps: list[Step] = []  # By number.
         self.read: set[int] = set()
         self.contents: dict[torch.UntypedStorage, int] = {}
