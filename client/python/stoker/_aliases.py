@@ -1,7 +1,8 @@
-"""Results that share memory, with an input or with each other.
+"""Results that share memory, with an input or with each other, and the strides of results.
 
-After a graph break, Python may write through one and read through another. A compiled graph lays
-its results out as it likes, so it returns the memory once, and the views are made here.
+After a graph break, Python may write through one and read through another, and strides decide
+whether a `reshape` there copies. A compiled graph lays its results out as it likes, so it returns
+the memory once, and the views and eager's strides are made here.
 """
 
 import collections
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._prims_common import is_contiguous_or_false
 
 from stoker_capture.dynamo_graph import results_of
 from stoker_capture.identity import storage_identity
@@ -37,7 +39,7 @@ class Aliases:
         self._results = results_of(graph)
         self._count = len(self._results)
         self._views: list[_View] = []
-        self._base_strides: dict[int, slice] = {}
+        self._strides: dict[int, slice] = {}
 
         bases = {_storage(node): node for node in reversed(graph.nodes)}
         inputs = graph.find_nodes(op="placeholder")
@@ -49,16 +51,18 @@ class Aliases:
         for base, positions in groups.items():
             if base in inputs:
                 self._add_views(positions, inputs.index(base), of_input=True)
-            elif len(positions) > 1:
+            elif len(positions) > 1 or _is_expanded(self._results[positions[0]].meta["val"]):
                 place = self._append([base]).start
-                self._base_strides[place] = self._append_each(aten.sym_stride.int, base)
+                self._keep_strides(place)
                 self._add_views(positions, place, of_input=False)
+            else:
+                self._keep_strides(positions[0])
         # PyTorch cannot save a graph with no result.
         graph.output_node().args = (tuple(self._results or [None]),)
         del self._graph, self._results
 
     def restore(self, inputs: Sequence[Any], results: list[Any]) -> list[Any]:
-        for place, strides in self._base_strides.items():
+        for place, strides in self._strides.items():
             base = results[place]
             if list(base.stride()) != results[strides]:
                 results[place] = base.new_empty_strided(base.shape, results[strides]).copy_(base)
@@ -70,6 +74,11 @@ class Aliases:
                 results[view.sizes], results[view.strides], offset
             )
         return results[: self._count]
+
+    def _keep_strides(self, place: int) -> None:
+        node = self._results[place]
+        if not is_contiguous_or_false(node.meta["val"]):  # The runtime keeps that much.
+            self._strides[place] = self._append_each(aten.sym_stride.int, node)
 
     def _add_views(self, positions: list[int], base: int, of_input: bool) -> None:
         for position in positions:
@@ -101,6 +110,10 @@ def _storage(node: object) -> object:
     value = node.meta.get("val") if isinstance(node, fx.Node) else None
     is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
     return storage_identity(value) if is_dense else None  # type: ignore[arg-type]
+
+
+def _is_expanded(tensor: torch.Tensor) -> bool:
+    return any(isinstance(stride, int) and stride == 0 for stride in tensor.stride())
 
 
 def _is_plain_view(view: torch.Tensor, base: torch.Tensor) -> bool:

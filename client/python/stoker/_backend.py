@@ -44,7 +44,8 @@ def compile_graph(
         if wanted != "sim" and device.type == "cpu":
             return _leave_on_cpu(graph, examples)
         refuse_requested_gradients(graph.graph, examples)
-        return with_failing_backward(_CompiledGraph(graph, examples, device, name), graph.graph)
+        compiled = _CompiledGraph(graph, examples, device, name)
+        return with_failing_backward(compiled, graph.graph, compiled.written)
 
 
 @contextlib.contextmanager
@@ -81,7 +82,7 @@ class _CompiledGraph:
         self._report_sharing = functools.cache(lambda: _log.warning(_SHARING, name, line))
         self._device = device
         self._simulated = device.type == "cpu"
-        self._written = aten.written
+        self.written = aten.written
         self._leaves_gradients = aten.leaves_gradients
 
         self._aliases = Aliases(aten.module.graph)
@@ -104,7 +105,7 @@ class _CompiledGraph:
         for position in self._cpu_inputs:
             inputs[position] = inputs[position].to(self._device)
         try:
-            _, outputs = _native.invoke("call", self._handle, inputs + self._constants)
+            _, outputs = _native.call(self._handle, inputs + self._constants)
         except GuardError:
             if not _share_memory(inputs):
                 raise
@@ -113,7 +114,7 @@ class _CompiledGraph:
         if self._simulated:
             _native.invoke("check", self._handle)
         for position in self._cpu_inputs:
-            if self._kept[position] in self._written:
+            if self._kept[position] in self.written:
                 arguments[self._kept[position]].copy_(inputs[position])
         for position in self._cpu_outputs:
             outputs[position] = outputs[position].cpu()

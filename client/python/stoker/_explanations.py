@@ -21,6 +21,8 @@ _SPELLINGS = {
     r"\b__import_": "",
     r"_dot_": ".",
     r"\btarget(?:\.__self__)?(?=\.)": "self",
+    r"(?<=_id\()target(?=,)": "the model's class",
+    r"\b___stack\d+": "(a value from Python)",
 }
 # The first that matches a failed guard words it.
 _WORDINGS = {

@@ -1,6 +1,6 @@
 """A compiled graph computes no gradients. This says so to whoever wants one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -29,8 +29,11 @@ def refuse_requested_gradients(graph: fx.Graph, examples: Sequence[object]) -> N
             raise error_at(first_line(node.users), message, _ADVICE)
 
 
-def with_failing_backward(compiled: Graph, graph: fx.Graph) -> Graph:
-    """A result that has a gradient in eager gets one too, which raises if it is ever computed."""
+def with_failing_backward(compiled: Graph, graph: fx.Graph, written: Collection[int]) -> Graph:
+    """A result that has a gradient in eager gets one too, which raises if it is ever computed.
+
+    So do the inputs at the `written` positions, whose history would lack the write.
+    """
     traced = _differentiable_results(graph)
     if not traced and not torch.is_grad_enabled():
         return compiled
@@ -51,6 +54,10 @@ def with_failing_backward(compiled: Graph, graph: fx.Graph) -> Graph:
                 marked = _NoBackward.apply(results, *(inputs[i] for i in sources))
             for position, output in zip(differentiable, marked, strict=True):
                 outputs[position] = output
+        for position in sources:
+            if position in written and _has_history(inputs[position]):
+                with torch.enable_grad():
+                    _NoBackwardInPlace.apply(inputs[position])
         return outputs
 
     return call
@@ -58,6 +65,10 @@ def with_failing_backward(compiled: Graph, graph: fx.Graph) -> Graph:
 
 def _differentiable_results(graph: fx.Graph) -> list[int]:
     return [i for i, node in enumerate(results_of(graph)) if _requires_gradient(node)]
+
+
+def _has_history(tensor: torch.Tensor) -> bool:
+    return (tensor if tensor._base is None else tensor._base).grad_fn is not None
 
 
 def _requires_gradient(node: object) -> bool:
@@ -76,3 +87,10 @@ class _NoBackward(torch.autograd.Function):
             "backward() reached the result of a model that Stoker compiled, which computes no "
             f"gradients.\n{_ADVICE}"
         )
+
+
+class _NoBackwardInPlace(_NoBackward):
+    @staticmethod
+    def forward(ctx: Any, *written: Any) -> Any:
+        ctx.mark_dirty(*written)
+        return written

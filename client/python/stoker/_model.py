@@ -47,7 +47,7 @@ class Model(HasFlags):
                         f"{self._name}: {name} requires a gradient, but a compiled model computes "
                         "none.\nCall it under torch.no_grad(), or detach the input."
                     )
-        variant, outputs = _native.invoke("call", self._handle, [value for _, value in leaves])
+        variant, outputs = _native.call(self._handle, [value for _, value in leaves])
         return pytree.tree_unflatten(outputs, self._outputs[variant])
 
     def warmup(self) -> None:
@@ -80,9 +80,9 @@ def load(
     """Loads a bundle.
 
     Args:
-        path: The .stk file.
+        path: The .stk file, or stoker://NAME:TAG/MODEL for one in a release.
         weights: A .safetensors or .pt2 file, a sharded checkpoint's index or folder, or a
-            `state_dict()`. The model copies them.
+            `state_dict()`. The model copies them. The default for a release is its own.
         device: "cuda", "cuda:N", or "sim" for the simulator, which takes CPU tensors.
         libraries: Shared libraries that register custom operators.
         cuda_graphs: Replays a CUDA graph for each shape that repeats.
@@ -97,4 +97,4 @@ def load(
         file = os.fspath(weights)
     names, values = list(tensors), list(tensors.values())
     handle = _native.invoke("load", os.fspath(path), file, names, values, str(device), cuda_graphs)
-    return Model(handle, Path(path).stem)
+    return Model(handle, Path(path).name.removesuffix(".stk"))

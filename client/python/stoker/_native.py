@@ -3,11 +3,12 @@
 import functools
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from stoker._errors import Error, GuardError
 
@@ -54,3 +55,15 @@ def invoke(name: str, *arguments: object) -> Any:
         if kind not in _ERRORS:
             raise
         raise _ERRORS[kind](message) from None
+
+
+def call(handle: int, inputs: Sequence[object]) -> Any:
+    """Runs a model, and returns the variant and its outputs."""
+    if forward_ad._current_level >= 0:
+        tensors = (x for x in inputs if isinstance(x, torch.Tensor))
+        if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+            raise Error(
+                "an input has a tangent, but a compiled model computes no gradients.\n"
+                "Use the eager model for forward-mode differentiation."
+            )
+    return invoke("call", handle, inputs)

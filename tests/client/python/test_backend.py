@@ -8,10 +8,12 @@ import re
 import subprocess
 import sys
 
+import numpy
 import pytest
 import torch
 from harness import compile_archives
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 import stoker
@@ -138,6 +140,45 @@ def test_a_result_is_never_silently_detached(front_end):
         stoker.Error, match=r"computes no gradients\.\nCall it under torch\.no_grad"
     ):
         result.add_(1).sum().backward()
+
+
+def test_a_write_to_a_tensor_with_a_history_is_not_left_out_of_it(front_end):
+    weight = torch.nn.Parameter(torch.ones(2))
+
+    def triple(x):
+        x.mul_(3)
+
+    with torch.enable_grad():
+        hidden = weight * 2
+        front_end(triple)(hidden)
+        assert hidden.tolist() == [6, 6]
+        with pytest.raises(stoker.Error, match="computes no gradients"):
+            hidden.sum().backward()
+
+
+def test_a_tangent_is_not_dropped_by_a_graph_that_was_captured_before(front_end):
+    fast = front_end(lambda x: x * x)
+    fast(torch.ones(2))
+    with forward_ad.dual_level(), pytest.raises(stoker.Error, match="gradient"):
+        fast(forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+
+
+def test_a_numpy_array_keeps_its_dtype_and_is_live(front_end):
+    scales = numpy.ones(2, numpy.float32)
+    fast = front_end(lambda x: x * torch.from_numpy(scales))
+    fast(torch.ones(2))
+    scales[:] = 4
+    torch.testing.assert_close(fast(torch.ones(2)), torch.full([2], 4.0))
+
+
+def test_results_have_eagers_strides(front_end):
+    def layouts(x):
+        return x.t() * 2, (x + 1)[:, ::2], x.sum(0).expand(2, -1), x.t().exp().t()
+
+    fast = front_end(layouts)
+    for shape in (3, 4), (5, 6), (7, 8):
+        x = torch.randn(shape)
+        torch.testing.assert_close(fast(x), layouts(x), check_stride=True)
 
 
 def test_a_tensor_that_would_gain_a_gradient_is_refused(front_end):

@@ -146,6 +146,20 @@ def test_state_is_written_as_in_eager(front_end):
     assert model.calls == 3
 
 
+def test_a_reason_does_not_show_dynamos_names(said):
+    module = torch.nn.Linear(2, 2)
+    fast = stoker.compile(module, "sim")
+    fast(torch.ones(2))
+    torch.nn.utils.parametrizations.weight_norm(module)
+    torch.testing.assert_close(fast(torch.ones(2)), module(torch.ones(2)))
+    assert said()[-1].endswith("the model's class has been replaced")
+
+    scaled = stoker.compile(lambda x: x * x.sum().item(), "sim")
+    for value in 1.0, 2.0:
+        scaled(torch.full([1], value))
+    assert said()[-1].endswith("(a value from Python) == 1.0 no longer holds")
+
+
 def test_a_counter_does_not_use_up_the_captures():
     class Counting(nn.Module):
         def __init__(self):

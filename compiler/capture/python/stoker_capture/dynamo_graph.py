@@ -146,7 +146,8 @@ def _stand_in(node: fx.Node, example: object) -> object:
             example, static_shapes=False, symbolic_context=sizes, source=sizes.tensor_source
         )
     # Dynamo traces a result of random.random() as float32, and then passes float64.
-    is_float = node.meta["grapharg"].pass_arg_as_tensor and value.is_floating_point()
+    argument = node.meta["grapharg"]  # A NumPy array is passed as a tensor too, but counts as one.
+    is_float = argument.pass_arg_as_tensor and not argument.is_tensor and value.is_floating_point()
     dtype = torch.float64 if is_float else value.dtype
     return torch.empty_strided(value.shape, value.stride(), dtype=dtype, device=value.device)
 
