@@ -10,6 +10,7 @@ stoker_cc_library(
         "//artifact/store:settings_text",
         "//client/cache",
         "//client/driver",
+        "//client/runtime:core",
         "//compiler/nvrtc",
         "@stoker_deps//:fmt",
         "@stoker_deps//:json",

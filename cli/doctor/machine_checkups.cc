@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +9,7 @@
 #include "artifact/error.h"
 #include "cli/doctor/checkups.h"
 #include "client/driver/driver.h"
+#include "client/runtime/image_choice.h"
 #include "compiler/nvrtc/nvrtc.h"
 
 namespace stoker::cli {
@@ -18,10 +20,6 @@ using enum Finding::State;
 constexpr artifact::Architecture kCommonArchitecture{80};
 constexpr const char* kTrialKernel =
     "extern \"C\" __global__ void trial(float* x) { *x = exp(*x); }";
-
-std::string version_name(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-}
 
 Finding check_nvrtc(std::optional<compiler::Nvrtc>& nvrtc) {
   try {
@@ -48,7 +46,26 @@ Finding check_gpu(const client::Driver& driver, int ordinal,
     return {subject, kBroken,
             fmt::format("{}\nUse one of those GPUs, or a newer NVRTC.", error.what())};
   } catch (const Error& error) {
-    return {subject, kBroken, error.what()};
+    return {
+        subject, kBroken,
+        fmt::format("{}\nCheck nvidia-smi: the GPU may be full, or reserved for another process.",
+                    error.what())};
+  }
+}
+
+// As against a driver that is there for a GPU, and does not start.
+bool means_no_gpu(std::string_view failure) {
+  return std::ranges::any_of(
+      std::array{"no NVIDIA driver", "CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY"},
+      [&](const char* sign) { return failure.find(sign) != failure.npos; });
+}
+
+Finding check_driver(const client::Driver& driver, std::optional<compiler::Nvrtc>& nvrtc) {
+  try {
+    if (nvrtc) client::require_driver_for(nvrtc->cuda_version(), driver.version());
+    return {"Driver", kOk, "supports CUDA " + client::cuda_version_name(driver.version())};
+  } catch (const Error& error) {
+    return {"Driver", kBroken, error.what()};
   }
 }
 
@@ -57,16 +74,10 @@ Findings check_driver_and_gpus(std::optional<compiler::Nvrtc>& nvrtc) {
   try {
     driver = &client::Driver::cuda();
   } catch (const Error& error) {
-    return {{"Driver", kAbsent, fmt::format("{}\nBuilds do not need one.", error.what())}};
+    return {{"Driver", means_no_gpu(error.what()) ? kAbsent : kBroken,
+             fmt::format("{}\nBuilds do not need one.", error.what())}};
   }
-  const int version = driver->version();
-  Findings findings{{"Driver", kOk, "supports CUDA " + version_name(version)}};
-  if (nvrtc && version / 1000 < nvrtc->cuda_version() / 1000) {
-    findings[0].state = kBroken;
-    findings[0].detail +=
-        fmt::format(", but kernels are built with CUDA {}.\nUpdate the NVIDIA driver.",
-                    version_name(nvrtc->cuda_version()));
-  }
+  Findings findings{check_driver(*driver, nvrtc)};
   for (int ordinal = 0; ordinal < driver->device_count(); ++ordinal) {
     findings.push_back(check_gpu(*driver, ordinal, nvrtc));
   }

@@ -2,7 +2,7 @@ load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
 
 package(default_visibility = [
     "//benchmarks:__pkg__",
-    "//cli/runner:__pkg__",
+    "//cli:__subpackages__",
     "//client/release:__pkg__",
     "//tests:__subpackages__",
 ])

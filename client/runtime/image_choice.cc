@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <string>
 #include <tuple>
 
 #include "artifact/error.h"
@@ -13,10 +12,6 @@ namespace {
 using artifact::Architecture;
 
 int major_of(int version) { return version / 1000; }
-
-std::string version_name(int version) {
-  return fmt::format("{}.{}", major_of(version), version % 1000 / 10);
-}
 
 std::string_view first_driver_release(int version) {
   if (major_of(version) == 12) return " (release 525)";
@@ -31,16 +26,23 @@ auto merit(Architecture architecture) {
 
 }  // namespace
 
+std::string cuda_version_name(int version) {
+  return fmt::format("{}.{}", major_of(version), version % 1000 / 10);
+}
+
+void require_driver_for(int cuda_version, int driver_version) {
+  // Cubins run on any driver of their major version.
+  if (major_of(driver_version) >= major_of(cuda_version)) return;
+  throw Error(fmt::format(
+      "the kernels need a driver for CUDA {}.0 or later{}, but this driver supports CUDA {}.\n"
+      "Update the NVIDIA driver.",
+      major_of(cuda_version), first_driver_release(cuda_version),
+      cuda_version_name(driver_version)));
+}
+
 std::optional<Architecture> choose_image(const artifact::Bundle& bundle, Architecture device,
                                          int driver_version) {
-  // Cubins run on any driver of their major version.
-  if (major_of(driver_version) < major_of(bundle.cuda_version)) {
-    throw Error(fmt::format(
-        "its kernels need a driver for CUDA {}.0 or later{}, but this driver supports CUDA {}.\n"
-        "Update the NVIDIA driver.",
-        major_of(bundle.cuda_version), first_driver_release(bundle.cuda_version),
-        version_name(driver_version)));
-  }
+  require_driver_for(bundle.cuda_version, driver_version);
 
   std::optional<Architecture> best;
   for (const Architecture& candidate : bundle.architectures) {
@@ -62,7 +64,7 @@ std::optional<Architecture> choose_image(const artifact::Bundle& bundle, Archite
     throw Error(fmt::format(
         "it has no cubin for {}, and its PTX needs a driver for CUDA {} or later, but this driver "
         "supports CUDA {}.\nUpdate the NVIDIA driver, or add {} to its architectures and rebuild.",
-        device.name(), version_name(bundle.cuda_version), version_name(driver_version),
+        device.name(), cuda_version_name(bundle.cuda_version), cuda_version_name(driver_version),
         device.name()));
   }
   return std::nullopt;

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import harness
@@ -53,6 +54,13 @@ def test_an_old_driver_an_old_gpu_and_a_libtorch_without_cuda(doctor, tmp_path):
     found = doctor(status=1, LD_LIBRARY_PATH=tmp_path, **old)
     assert "Update the NVIDIA driver" in found["Driver"]
     assert found["GPU 0"].startswith("broken: NVRTC cannot build for sm_70")
+
+
+def test_a_driver_that_is_there_and_does_not_start_is_broken(doctor, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(Path(sys.prefix, "lib/libzstd.so"))
+    found = doctor(status=1, LD_LIBRARY_PATH=tmp_path)
+    assert found["Driver"].startswith("broken: libcuda.so.1 has no ")
+    assert "Update the NVIDIA driver" in found["Driver"]
 
 
 def test_a_missing_runner(doctor, tmp_path):
