@@ -148,6 +148,29 @@ TEST_F(ModelTest, StateBelongsToAnInstanceAndIsSharedByItsVariants) {
   EXPECT_EQ(values(again[1]), (Floats{11, 21}));
 }
 
+TEST_F(ModelTest, AFlagChoosesTheVariantOfLaterCalls) {
+  const BufferId x = b.input("x", floats({2, 2}));
+  b.scalar_input("self.both", {artifact::Condition{0}});
+  const BufferId negated = negate(x, floats({2, 2}));
+  artifact::Bundle bundle = b.finish({whole(negated)});
+  bundle.variants.push_back(b.finish({whole(x), whole(negated)}).variants[0]);
+  bundle.variants[1].signature.inputs[1].expected = Argument{artifact::Condition{1}};
+
+  Model model = load(bundle);
+  EXPECT_EQ(model.input_names(), std::vector<std::string>{"x"});
+  EXPECT_EQ(model({x_}).size(), 1);
+  model.set_flag("both", true);
+  EXPECT_THAT(message_of<GuardError>([&] { model.set_flag("both", 0); }),
+              HasSubstr("both is 0, but this model was built for False or True"));
+  EXPECT_THAT(message_of<GuardError>([&] { model.set_flag("other", false); }),
+              HasSubstr("other is no flag of this model, which has both"));
+  const std::vector<at::Tensor> pair = model({x_});
+  ASSERT_EQ(pair.size(), 2);
+  EXPECT_EQ(values(pair[1]), (Floats{-1, -2, -3, -4}));
+  model.set_flag("both", false);
+  EXPECT_EQ(model({x_}).size(), 1);
+}
+
 TEST_F(ModelTest, WritesAndAliasesTheCallersTensorEvenThroughACopy) {
   const BufferId x = b.input("x", floats({2, 2}), /*mutated=*/true);
   increment(x, 4);
