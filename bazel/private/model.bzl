@@ -2,7 +2,7 @@
 
 load(":python_step.bzl", "import_roots", "python_command", "write_spec")
 load(":settings.bzl", "FlagInfo")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":toolchain.bzl", "LIBTORCH_ENV", "TOOLCHAIN_TYPE")
 
 StokerModelInfo = provider(
     "A compiled model, and how to make its eager original.",
@@ -48,7 +48,10 @@ def _check_attributes(ctx):
         return
     module, _, function = ctx.attr.factory.partition(":")
     if ctx.attr.tracer:
-        for name in ["srcs", "deps", "imports", "flags"]:
+        if ctx.attr.flags:
+            fail("`flags` goes with `factory`: a rule cannot set a member of a `cc_model`. " +
+                 "Declare a model for each value.")
+        for name in ["srcs", "deps", "imports"]:
             if getattr(ctx.attr, name):
                 fail("`{}` goes with `factory`, not with `cc_model`.".format(name))
     elif not module or not function or module.endswith(".py") or "/" in module:
@@ -97,6 +100,7 @@ def _run_tracer(ctx, model, action, output, mnemonic, progress_message):
         arguments = [action, spec.path],
         inputs = depset([spec], transitive = [model.sources]),
         outputs = [output],
+        env = LIBTORCH_ENV,
         use_default_shell_env = True,
         mnemonic = mnemonic,
         progress_message = progress_message,

@@ -2,7 +2,7 @@
 
 load(":model.bzl", "StokerModelInfo", "parse_shape")
 load(":python_step.bzl", "import_roots", "python_command", "write_spec")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":toolchain.bzl", "LIBTORCH_ENV", "TOOLCHAIN_TYPE")
 
 def _runfiles_path(file):
     return file.short_path
@@ -22,8 +22,8 @@ def _compare_in_python(ctx, tools, model):
     })
 
     command, env = python_command(ctx, _runfiles_path)
-    words = ["=".join(entry) for entry in env.items()] + command + ["test", spec.short_path]
-    return words, [spec] + tools.capture + ([model.exported] if model.exported else [])
+    words = command + ["test", spec.short_path]
+    return env, words, [spec] + tools.capture + ([model.exported] if model.exported else [])
 
 def _compare_with_graph(ctx, tools, model):
     if ctx.attr.values:
@@ -32,7 +32,7 @@ def _compare_with_graph(ctx, tools, model):
     for shape in ctx.attr.shapes:
         parse_shape(shape, "shapes")
         words += ["--shape", shape.replace(" ", "")]
-    return words, []
+    return LIBTORCH_ENV, words, []
 
 def _stoker_model_test_impl(ctx):
     device = ctx.attr.device
@@ -40,7 +40,9 @@ def _stoker_model_test_impl(ctx):
         fail("`device` is \"{}\". Write \"sim\", \"cuda\" or \"cuda:N\".".format(device))
     tools = ctx.toolchains[TOOLCHAIN_TYPE]
     model = ctx.attr.model[StokerModelInfo]
-    words, files = (_compare_with_graph if model.is_cc else _compare_in_python)(ctx, tools, model)
+    compare = _compare_with_graph if model.is_cc else _compare_in_python
+    env, command, files = compare(ctx, tools, model)
+    words = ["=".join(entry) for entry in env.items()] + command
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(
         script,

@@ -1,6 +1,6 @@
 """How the rules call stoker_capture: `python -m stoker_capture ACTION SPEC.json`."""
 
-load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":toolchain.bzl", "LIBTORCH_ENV", "TOOLCHAIN_TYPE")
 
 def python_command(ctx, path_of):
     """Says how to start Python.
@@ -16,10 +16,7 @@ def python_command(ctx, path_of):
     if not tools.python:
         fail("This needs Python 3.12 or newer with torch and safetensors. " +
              "Name one with --repo_env=STOKER_PYTHON=/path/to/python.")
-    env = {
-        # LLVM's OpenMP registers in /dev/shm by process ID, and sandboxes reuse those. So it takes
-        # an action that runs beside this one for a second copy of itself, and aborts.
-        "KMP_DUPLICATE_LIB_OK": "TRUE",
+    env = LIBTORCH_ENV | {
         "PYTHONHASHSEED": "0",
         "PYTHONNOUSERSITE": "1",
         "PYTHONPATH": path_of(tools.capture[0]).rsplit("/", 2)[0],

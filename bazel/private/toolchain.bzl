@@ -2,6 +2,10 @@
 
 TOOLCHAIN_TYPE = Label("//bazel:toolchain_type")
 
+# For each program that loads LibTorch. LLVM's OpenMP registers in /dev/shm by process ID, and
+# sandboxes reuse those. So it takes an action beside this one for a second copy of itself, and aborts.
+LIBTORCH_ENV = {"KMP_DUPLICATE_LIB_OK": "TRUE"}
+
 def _stoker_toolchain_impl(ctx):
     runtime = ctx.runfiles(files = [ctx.file.stoker] + ctx.files.runtime)
     return [platform_common.ToolchainInfo(

@@ -8,16 +8,21 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
+#include <set>
 
 #include "client/jit/capture_spec.h"
 #include "client/runtime/tensors.h"
 #include "compiler/capture/tracer/coverage.h"
 #include "compiler/capture/tracer/recorder.h"
 #include "compiler/capture/tracer/trace_file.h"
+#include "compiler/capture/tracer/user_code.h"
 #include "stoker/jit.h"
 
 namespace stoker::detail {
 namespace {
+
+constexpr int kMaxRunsAtAPoint = 16;
 
 artifact::TensorType stored_type(const at::Tensor& tensor) {
   return {client::dtype_of(tensor.scalar_type()), {tensor.sizes().begin(), tensor.sizes().end()}};
@@ -61,10 +66,12 @@ class CaptureProgram {
     }
   }
 
-  void write_capture(const client::CaptureSpec& spec) const {
+  void write_capture(const client::CaptureSpec& spec) {
     artifact::Signature signature = signature_of(spec.declaration, model_.inputs_);
     signature.weights = declared_weights_;
-    const auto trace_at = [&](const compiler::Point& point) { return trace(signature, point); };
+    const auto trace_at = [&](const compiler::Point& point, bool with_stacks) {
+      return trace(signature, point, with_stacks);
+    };
     std::vector<compiler::CapturedModel> captures;
     for (artifact::Variant& variant : compiler::cover(signature.symbols, trace_at)) {
       captures.push_back({std::move(variant), spec.target});
@@ -81,15 +88,37 @@ class CaptureProgram {
   }
 
  private:
-  compiler::TracedModel trace(artifact::Signature signature, const compiler::Point& point) const {
+  // A constant can pose as a GPU's only once a run has shown it, so such a run does not count.
+  compiler::Recording record(std::span<const compiler::TracedInput> inputs,
+                             const compiler::Point& point, bool with_stacks) {
+    for (int run = 1;; ++run) {
+      compiler::Recording recording = compiler::record(model_.run_, inputs, point,
+                                                       {.weights = weights_,
+                                                        .poses_as_gpu = true,
+                                                        .constants = constants_,
+                                                        .with_stacks = with_stacks});
+      const size_t known = constants_.size();
+      for (const auto& reached : std::span(recording.reached).subspan(weights_.size())) {
+        const auto is_it = [&](const at::Tensor& other) { return other.is_same(reached.tensor); };
+        if (reached.is_temporary || std::ranges::any_of(constants_, is_it)) continue;
+        constants_.push_back(reached.tensor);
+      }
+      if (constants_.size() == known) return recording;
+      if (run == kMaxRunsAtAPoint) {
+        throw Error("it reaches new tensors in each call.\nMake them before the first.");
+      }
+    }
+  }
+
+  compiler::TracedModel trace(artifact::Signature signature, const compiler::Point& point,
+                              bool with_stacks) {
     try {
       std::vector<compiler::TracedInput> inputs;
       for (const auto& [name, expected] : signature.inputs) {
         const auto& type = std::get<artifact::TensorType>(expected);
         inputs.push_back({name, example_of(type, point), type.shape});
       }
-      compiler::Recording recording =
-          compiler::record(model_.run_, inputs, point, {.weights = weights_, .poses_as_gpu = true});
+      compiler::Recording recording = record(inputs, point, with_stacks);
       refuse_overlapping_state(recording.reached);
       for (const auto& reached : std::span(recording.reached).subspan(weights_.size())) {
         const at::Tensor host = client::on_host(reached.tensor);
@@ -98,7 +127,8 @@ class CaptureProgram {
       signature.output_structure =
           compiler::result_structure(model_.returns_tuple_, recording.trace.graph.outputs.size());
       return {std::move(recording.trace), std::move(signature)};
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      compiler::throw_if_internal(error);
       std::vector<std::string> sizes;
       for (size_t id = 0; id < point.size(); ++id) {
         sizes.push_back(fmt::format("{}={}", signature.symbols[id].name, point[id]));
@@ -111,18 +141,34 @@ class CaptureProgram {
   CcModel model_;
   std::vector<at::Tensor> weights_;  // without repeats
   std::vector<artifact::Weight> declared_weights_;
+  std::vector<at::Tensor> constants_;
 };
+
+// The model is made on the CPU, and then runs as if on a GPU.
+bool answer_gpu_query(const char* query) {
+  if (compiler::is_recording()) return true;
+  static std::set<std::string> said;
+  const std::string warning = compiler::CallStack::here().explain(
+      query +
+      std::string(" finds no GPU while the model is made, and the bundle keeps that answer.\n"
+                  "If it chooses more than a device, ask in forward()."));
+  if (said.insert(warning).second) fmt::print(stderr, "warning: {}\n", warning);
+  return false;
+}
 
 int run_capture_program(CcModel (*create)(), int argc, char** argv) {
   try {
     const client::CaptureSpec spec = client::read_capture_spec(argc, argv);
     try {
       at::manual_seed(0);  // so that a build repeats
-      const CaptureProgram program(create());
+      std::optional<CcModel> model;
+      compiler::run_user_code([&] { model = create(); });
+      CaptureProgram program(*std::move(model));
       const c10::NoGradGuard no_gradients;
       spec.wants_weights ? program.write_weights(spec) : program.write_capture(spec);
       return 0;
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      compiler::throw_if_internal(error);
       client::rethrow_with(spec.target);
     }
   } catch (const std::exception& error) {

@@ -1,3 +1,4 @@
+#include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -12,6 +13,7 @@
 #include "client/runtime/instance.h"
 #include "client/runtime/tensors.h"
 #include "compiler/capture/tracer/recorder.h"
+#include "compiler/capture/tracer/user_code.h"
 #include "compiler/compile.h"
 #include "stoker/jit.h"
 
@@ -146,7 +148,8 @@ struct Engine::State {
 
   client::Instance& prepare(const CallKey& call, Run run, std::vector<Value>& inputs) {
     compiler::refuse_autocast();
-    std::vector<int64_t> key{std::ssize(call.numbers)};
+    std::vector<int64_t> key{static_cast<int64_t>(c10::get_default_dtype_as_scalartype()),
+                             std::ssize(call.numbers)};
     key.insert(key.end(), call.numbers.begin(), call.numbers.end());
     for (const at::Tensor& tensor : call.tensors) {
       if (!tensor.defined() || tensor.device() != device || tensor.layout() != c10::kStrided) {
@@ -191,7 +194,8 @@ std::vector<at::Tensor> Engine::call(const CallKey& call, Run run) {
   client::Instance* program = nullptr;
   try {
     program = &state_->prepare(call, run, inputs);
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    compiler::throw_if_internal(error);
     client::rethrow_with(kName);
   }
   std::vector<at::Tensor> outputs;

@@ -47,7 +47,7 @@ class Jit {
   auto operator()(const Arguments&... arguments) {
     detail::CallKey key;
     (key.add(arguments), ...);
-    detail::add_training_flags(function_, key.numbers);
+    detail::add_modules(function_, key.numbers);
     const auto run = [&](detail::Tensors tensors) {
       return detail::flatten(detail::invoke_on(function_, tensors, arguments...));
     };

@@ -44,11 +44,12 @@ struct CallKey {
   }
 };
 
+// Which submodules a module has, and the mode of each.
 template <class Function>
-void add_training_flags(const Function& function, std::vector<int64_t>& flags) {
+void add_modules(const Function& function, std::vector<int64_t>& key) {
   if constexpr (Module<Function>) {
-    flags.push_back(function->is_training());
-    for (const auto& child : function->children()) add_training_flags(child, flags);
+    key.insert(key.end(), {reinterpret_cast<intptr_t>(&*function), function->is_training()});
+    for (const auto& child : function->children()) add_modules(child, key);
   }
 }
 

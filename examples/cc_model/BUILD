@@ -4,6 +4,7 @@ load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")
 cc_library(
     name = "pairs_cc",
     srcs = ["pairs.cc"],
+    copts = ["-g1"],  # So that messages name the model's lines.
     deps = ["@stoker//:jit"],
 )
 
@@ -17,6 +18,7 @@ stoker_model(
 cc_library(
     name = "gate_cc",
     srcs = ["gate.cc"],
+    copts = ["-g1"],
     deps = ["@stoker//:jit"],
 )
 

@@ -12,4 +12,5 @@ int main() {
     std::cout << sums.sizes() << " adds up to " << sums.sum().item<float>() << "\n";
   }
   std::cout << "programs: " << fast.counts().programs << "\n";
+  std::cout << "kernels compiled: " << fast.counts().kernels_compiled << "\n";
 }

@@ -28,6 +28,7 @@ stoker_cc_library(
 stoker_cc_library(
     name = "sizes",
     srcs = [
+        "call_stack.cc",
         "cover_by_proof.cc",
         "cover_by_tracing.cc",
         "coverage.cc",
@@ -41,6 +42,7 @@ stoker_cc_library(
         "trace.cc",
     ],
     hdrs = [
+        "call_stack.h",
         "coverage.h",
         "declaration.h",
         "fitting.h",
@@ -48,9 +50,11 @@ stoker_cc_library(
         "size_rules.h",
         "trace.h",
     ],
+    linkopts = ["-lstdc++exp"],
     deps = [
         "//artifact:bundle",
         "//compiler/capture:operator_effects",
+        "//compiler/capture:source_location",
         "//compiler/graph",
         "@stoker_deps//:fmt",
     ],
@@ -61,6 +65,7 @@ stoker_cc_library(
     srcs = [
         "arguments.cc",
         "arguments.h",
+        "gpu_disguise.h",
         "recorder.cc",
         "refusals.cc",
         "refusals.h",
@@ -68,8 +73,12 @@ stoker_cc_library(
         "symbolic_integer.h",
         "traced_tensor.cc",
         "traced_tensor.h",
+        "user_code.cc",
     ],
-    hdrs = ["recorder.h"],
+    hdrs = [
+        "recorder.h",
+        "user_code.h",
+    ],
     deps = [
         ":sizes",
         "//compiler/capture:operator_effects",

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "artifact/program_codec.h"
 #include "compiler/capture/tracer/covers.h"
 #include "compiler/capture/tracer/gaps.h"
 #include "compiler/graph/simplify.h"
@@ -22,12 +21,7 @@ Expr all_of(const std::set<Expr>& guards) {
 // Runs that recorded one graph under different guards, as at a batch of 1 and of more.
 using Runs = std::vector<TracedModel>;
 
-bool same_model(const TracedModel& a, const TracedModel& b) {
-  return a.signature == b.signature &&
-         encode_program(a.trace.graph) == encode_program(b.trace.graph);
-}
-
-artifact::Variant merge(Runs runs, const Box& box) {
+Part merge(Runs runs, const Box& box) {
   std::set<Expr> guards = runs.front().trace.guards;
   for (const TracedModel& run : runs) {
     std::erase_if(guards, [&](const Expr& guard) { return !run.trace.guards.contains(guard); });
@@ -50,20 +44,19 @@ artifact::Variant merge(Runs runs, const Box& box) {
     const Expr needed = simplify(guard.substitute(only_value), Ranges(box));
     if (needed != 1) signature.guards.push_back(needed);
   }
-  return make_variant(std::move(trace.graph), std::move(signature));
+  return {make_variant(std::move(trace.graph), std::move(signature)), trace.point};
 }
 
 }  // namespace
 
-std::variant<std::vector<artifact::Variant>, std::string> cover_by_proof(const Box& box,
-                                                                         const TraceAt& trace_at) {
+std::variant<std::vector<Part>, Leak> cover_by_proof(const Box& box, const TraceAt& trace_at) {
   try {
     std::vector<Runs> graphs;
     std::vector<Region> covered;
     while (const std::optional<Point> gap = find_gap(covered, box)) {
       if (covered.size() == kMaxTraces) throw TooHard{};
-      TracedModel run = trace_at(*gap);
-      if (!run.trace.leak.empty()) return run.trace.leak;
+      TracedModel run = trace_at(*gap, /*with_stacks=*/false);
+      if (run.trace.leak) return *run.trace.leak;
       std::erase_if(run.trace.guards,
                     [&](const Expr& guard) { return proves(guard, Ranges(box)); });
       covered.push_back(run.trace.guards);
@@ -73,11 +66,11 @@ std::variant<std::vector<artifact::Variant>, std::string> cover_by_proof(const B
       runs->push_back(std::move(run));
     }
     if (graphs.size() > kMaxVariants) throw TooHard{};
-    std::vector<artifact::Variant> variants;
-    for (Runs& runs : graphs) variants.push_back(merge(std::move(runs), box));
-    return variants;
+    std::vector<Part> parts;
+    for (Runs& runs : graphs) parts.push_back(merge(std::move(runs), box));
+    return parts;
   } catch (const TooHard&) {
-    return "its tests of sizes are too many to follow";
+    return Leak{"its tests of sizes are too many to follow"};
   }
 }
 

@@ -13,8 +13,7 @@ using artifact::Expr;
 
 // Stops when `visit` gives false, and then gives false.
 bool for_each_point(const Box& box, const std::function<bool(const Point&)>& visit) {
-  Point point;
-  for (const artifact::Symbol& symbol : box) point.push_back(symbol.min);
+  Point point = least_corner(box);
   while (visit(point)) {
     size_t axis = 0;
     for (; axis < box.size() && point[axis] == box[axis].max; ++axis) point[axis] = box[axis].min;
@@ -40,17 +39,18 @@ class Survey {
     return families_.size() <= kMaxVariants;
   }
 
-  bool divide(const Box& box, std::vector<artifact::Variant>& variants) const {
+  bool divide(const Box& box, std::vector<Part>& parts) const {
     if (std::optional<artifact::Variant> variant = variant_for(box)) {
-      variants.insert(variants.begin(), *std::move(variant));  // larger sizes go first
-      return variants.size() <= kMaxVariants;
+      // Larger sizes go first.
+      parts.insert(parts.begin(), {*std::move(variant), least_corner(box)});
+      return parts.size() <= kMaxVariants;
     }
     const auto [axis, last] = best_cut(box);
     Box low = box;
     Box high = box;
     low[axis].max = last;
     high[axis].min = last + 1;
-    return divide(low, variants) && divide(high, variants);
+    return divide(low, parts) && divide(high, parts);
   }
 
  private:
@@ -113,14 +113,13 @@ class Survey {
 
 }  // namespace
 
-std::optional<std::vector<artifact::Variant>> cover_by_tracing(const Box& box,
-                                                               const TraceAt& trace_at) {
+std::optional<std::vector<Part>> cover_by_tracing(const Box& box, const TraceAt& trace_at) {
   Survey survey(box);
-  std::vector<artifact::Variant> variants;
-  if (for_each_point(box, [&](const Point& point) { return survey.add(trace_at(point)); }) &&
-      survey.divide(box, variants)) {
-    return variants;
-  }
+  const auto visit = [&](const Point& point) {
+    return survey.add(trace_at(point, /*with_stacks=*/false));
+  };
+  std::vector<Part> parts;
+  if (for_each_point(box, visit) && survey.divide(box, parts)) return parts;
   return std::nullopt;
 }
 

@@ -12,10 +12,11 @@ struct TracedModel {
   Trace trace;
   artifact::Signature signature;
 };
-using TraceAt = std::function<TracedModel(const Point&)>;
+using TraceAt = std::function<TracedModel(const Point&, bool with_stacks)>;
 
 // Variants that between them take every point in the symbols' ranges. Each admits only points at
-// which it was proved or traced to be the model. Throws `Error` if neither can be done.
+// which it was proved or traced to be the model. Throws `Error` if neither can be done, or if the
+// model does not repeat itself.
 std::vector<artifact::Variant> cover(const std::vector<artifact::Symbol>& symbols,
                                      const TraceAt& trace_at);
 

@@ -64,8 +64,7 @@ class Search {
   // Halves the box until its lowest corner is in the region, or the simplifier rules it out.
   std::optional<Point> point_in(const Region& region, Box box) {
     step();
-    Point corner;
-    for (const artifact::Symbol& symbol : box) corner.push_back(symbol.min);
+    const Point corner = least_corner(box);
     const Ranges ranges(box);
     const auto only_value = [&](artifact::SymbolId id) {
       return box[id].min == box[id].max ? std::optional<Expr>(box[id].min) : std::nullopt;

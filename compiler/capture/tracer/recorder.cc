@@ -11,12 +11,13 @@
 #include <ranges>
 #include <set>
 
-#include "artifact/error.h"
 #include "compiler/capture/operator_effects.h"
 #include "compiler/capture/tracer/arguments.h"
+#include "compiler/capture/tracer/gpu_disguise.h"
 #include "compiler/capture/tracer/refusals.h"
 #include "compiler/capture/tracer/size_rules.h"
 #include "compiler/capture/tracer/traced_tensor.h"
+#include "compiler/capture/tracer/user_code.h"
 
 namespace stoker::compiler {
 namespace {
@@ -33,6 +34,14 @@ constexpr c10::DispatchKey kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 // They give a view or a copy, as the strides decide.
 const std::set<std::string_view> kViewOrCopy = {"contiguous", "flatten",    "ravel",
                                                 "reshape",    "reshape_as", "to"};
+
+constexpr const char* kForeignMemory =
+    "it makes a tensor with from_blob() or data(), whose memory a trace cannot follow.\nMake the "
+    "tensor outside the function, or use detach().";
+
+bool borrows_memory(const at::Tensor& tensor) {
+  return tensor.storage().use_count() > 1 || !tensor.storage().resizable();
+}
 
 void for_each_tensor(IValue& value, const std::function<void(at::Tensor&)>& visit) {
   if (value.isTensor()) visit(value.toTensor());
@@ -62,10 +71,21 @@ void restore(at::Tensor tensor, at::Tensor before) {
   tensor.copy_(before);
 }
 
+// Whether an operator fails may depend on values, so a function that went on would bake that in.
+void call_or_refuse(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  try {
+    op.callBoxed(stack);
+  } catch (const c10::Error& error) {
+    throw Error(error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    throw Error(error.what());
+  }
+}
+
 class Recorder {
  public:
-  Recorder(Point point, bool poses_as_gpu)
-      : ledger_(std::make_shared<SizeLedger>(point)), poses_as_gpu_(poses_as_gpu) {
+  Recorder(Point point, const RecordOptions& options, const GpuDisguise& disguise)
+      : ledger_(std::make_shared<SizeLedger>(point)), options_(options), disguise_(disguise) {
     trace_.point = std::move(point);
   }
 
@@ -87,6 +107,9 @@ class Recorder {
     if (is_new) {
       entry->second = add_buffer(tensor, type_of(tensor).shape);
       parameters_.push_back({.buffer = entry->second, .tensor = tensor});
+      if (borrows_memory(tensor)) parameters_.back().first_use = CallStack::here();
+      // The data() of a disguised weight keeps the disguise.
+      if (tensor.device() != tensor.storage().device()) throw Error(kForeignMemory);
     }
     return entry->second;
   }
@@ -99,11 +122,16 @@ class Recorder {
   void intercept(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
     const c10::impl::ExcludeDispatchKeyGuard not_again(kKey);
     const at::AutoDispatchBelowADInplaceOrView no_tracking;
+    disguise_.take_off();
+    const auto put_back = c10::make_scope_exit([&] { disguise_.put_on(); });
     try {
       run(op, stack);
     } catch (const Error& error) {
-      refusal_ = operator_name(op.schema()) + ": " + error.what();
-      throw Error(refusal_);
+      refusal_.emplace(operator_name(op.schema()) + ": " + error.what());
+      throw Refusal(*refusal_);
+    } catch (const std::exception& error) {
+      throw_if_internal(error);
+      throw;
     }
   }
 
@@ -122,7 +150,7 @@ class Recorder {
   }
 
   Recording finish() && {
-    if (!refusal_.empty()) throw Error(refusal_);
+    if (refusal_) throw refusal_->with_line();
     if (ledger_.use_count() > 1) {
       throw Error(
           "it keeps a tensor for a later call, which a compiled model would not.\nMake the tensor "
@@ -133,12 +161,8 @@ class Recorder {
       if (parameter.is_input) continue;
       const ReachedTensor& reached = recording.reached.emplace_back(ReachedTensor{
           .is_written = parameter.is_written, .is_temporary = parameter.tensor.use_count() == 1});
-      const c10::Storage& storage = parameter.tensor.storage();
-      if (reached.is_temporary &&
-          (reached.is_written || storage.use_count() > 1 || !storage.resizable())) {
-        throw Error(
-            "it makes a tensor with from_blob() or data(), whose memory a trace cannot follow.\n"
-            "Make the tensor outside the function, or use detach().");
+      if (reached.is_temporary && (reached.is_written || borrows_memory(parameter.tensor))) {
+        throw Error(parameter.first_use.explain(kForeignMemory));
       }
       recording.reached.back().tensor = std::move(parameter.tensor);
     }
@@ -156,6 +180,7 @@ class Recorder {
     at::Tensor tensor;
     bool is_input = false;
     bool is_written = false;
+    CallStack first_use;  // if it may be refused
   };
   struct Operand {
     at::Tensor given;
@@ -176,12 +201,13 @@ class Recorder {
   void add_step(Call call) {
     call.node = static_cast<artifact::NodeId>(graph().steps.size());
     graph().steps.emplace_back(std::move(call));
+    if (options_.with_stacks) trace_.stacks.push_back(CallStack::here());
   }
 
   at::Tensor wrap(const at::Tensor& real, BufferId id, std::string label) {
     return at::detail::make_tensor<TracedTensor>(TracedTensor::Contents{
         real.getIntrusivePtr(), id, graph().buffers[id].type.shape, std::move(label), ledger_,
-        poses_as_gpu_ ? c10::Device(c10::kCUDA, 0) : real.device()});
+        options_.poses_as_gpu ? GpuDisguise::kDevice : real.device()});
   }
 
   void run(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
@@ -210,10 +236,10 @@ class Recorder {
     prepare_to_undo(call, operands, op.hasTag(at::Tag::nondeterministic_seeded));
 
     for (IValue& argument : std::span(stack).subspan(start)) {
-      if (poses_as_gpu_ && argument.isDevice()) argument = c10::Device(c10::kCPU);
+      if (options_.poses_as_gpu && argument.isDevice()) argument = c10::Device(c10::kCPU);
     }
 
-    op.callBoxed(stack);
+    call_or_refuse(op, stack);
 
     if (compares_with_itself) {
       stack.back() = true;
@@ -365,13 +391,14 @@ class Recorder {
   }
 
   std::shared_ptr<SizeLedger> ledger_;  // each traced tensor has a share
-  bool poses_as_gpu_;
+  const RecordOptions& options_;
+  const GpuDisguise& disguise_;
   Trace trace_;
   std::vector<Parameter> parameters_;
   std::map<const c10::TensorImpl*, BufferId> reached_;
   std::vector<std::pair<size_t, at::Tensor>> backups_;  // of the parameters that were written
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
-  std::string refusal_;
+  std::optional<Refusal> refusal_;
 };
 
 thread_local Recorder* current = nullptr;
@@ -398,10 +425,16 @@ Recording record(TracedFunction function, std::span<const TracedInput> inputs, P
   ensure(!current, "recordings are nested");
   register_fallback();
   const c10::NoGradGuard no_gradients;
-  Recorder recorder(std::move(point), options.poses_as_gpu);
+  GpuDisguise disguise;
+  if (options.poses_as_gpu) {
+    for (const at::Tensor& tensor : options.weights) disguise.add(*tensor.unsafeGetTensorImpl());
+    for (const at::Tensor& tensor : options.constants) disguise.add(*tensor.unsafeGetTensorImpl());
+  }
+  Recorder recorder(std::move(point), options, disguise);
   {
     const auto undo = c10::make_scope_exit([&] {
       current = nullptr;
+      disguise.take_off();
       const at::AutoDispatchBelowADInplaceOrView no_tracking;
       recorder.undo_effects();
     });
@@ -410,7 +443,11 @@ Recording record(TracedFunction function, std::span<const TracedInput> inputs, P
     for (at::Tensor weight : options.weights) recorder.read(weight);
     current = &recorder;
     const c10::impl::IncludeDispatchKeyGuard recording(kKey);
-    for (const at::Tensor& output : function(traced)) recorder.add_output(output);
+    std::vector<at::Tensor> outputs;
+    disguise.put_on();
+    run_user_code([&] { outputs = function(traced); });
+    disguise.take_off();
+    for (const at::Tensor& output : outputs) recorder.add_output(output);
   }
   return std::move(recorder).finish();
 }

@@ -34,14 +34,17 @@ using TracedFunction = c10::function_ref<std::vector<at::Tensor>(std::span<const
 
 struct RecordOptions {
   std::span<const at::Tensor> weights;  // they count as reached first, used or not
-  // For a capture on the CPU: inputs and results say that they are on a GPU, so that a test of the
-  // device takes the branch that the deployed model would.
+  // For a capture on the CPU: inputs, results, `weights` and `constants` say that they are on a
+  // GPU, so that a test of the device takes the branch that the deployed model would.
   bool poses_as_gpu = false;
+  std::span<const at::Tensor> constants;
+  bool with_stacks = false;
 };
 
 // Runs the function in eager and records its operators, at the level of `torch.export`. Then undoes
-// what it wrote to tensors, and the random numbers that it drew. Throws `Error` for what a trace
-// would get wrong, even if the function caught that.
+// what it wrote to tensors, and the random numbers that it drew. Throws `Error`, with the user's
+// line, for what a trace would get wrong and for an operator that fails, even if the function
+// caught that.
 Recording record(TracedFunction function, std::span<const TracedInput> inputs, Point point,
                  const RecordOptions& options = {});
 

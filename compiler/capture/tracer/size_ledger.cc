@@ -29,13 +29,13 @@ void SizeLedger::decide_if_degenerate(const artifact::Shape& shape) {
 int64_t SizeLedger::leak(const Expr& size, const std::string& how) {
   if (!size.as_constant()) {
     leaked_.insert(size);
-    if (first_leak_.empty()) first_leak_ = how;
+    if (!first_leak_) first_leak_ = {how, CallStack::here()};
   }
   return value_of(size);
 }
 
 void SizeLedger::lose_track(const std::string& how) {
-  if (first_leak_.empty()) first_leak_ = how;
+  if (!first_leak_) first_leak_ = {how, CallStack::here()};
   is_narrow_ = true;
 }
 

@@ -1,16 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "artifact/expr.h"
+#include "compiler/capture/tracer/call_stack.h"
 
 namespace stoker::compiler {
 
 // A value for each symbol.
 using Point = std::vector<int64_t>;
+
+// Why a run proves nothing about other sizes.
+struct Leak {
+  std::string how;
+  CallStack stack;
+};
 
 // All that one run of a function has learnt of its symbolic sizes. If none leaked, the function
 // makes the same calls wherever the guards hold.
@@ -36,7 +44,7 @@ class SizeLedger {
 
   bool has_symbols() const { return !point_.empty(); }
   const std::set<artifact::Expr>& guards() const { return guards_; }
-  const std::string& first_leak() const { return first_leak_; }
+  const std::optional<Leak>& first_leak() const { return first_leak_; }
   // Whether the recorded sizes make sense for few other values of the symbols, or none.
   bool is_narrow() const { return is_narrow_; }
 
@@ -44,7 +52,7 @@ class SizeLedger {
   Point point_;
   std::set<artifact::Expr> guards_;
   std::set<artifact::Expr> leaked_;
-  std::string first_leak_;
+  std::optional<Leak> first_leak_;
   bool is_narrow_ = false;
 };
 

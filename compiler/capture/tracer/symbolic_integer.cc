@@ -1,6 +1,6 @@
 #include "compiler/capture/tracer/symbolic_integer.h"
 
-#include "artifact/error.h"
+#include "compiler/capture/tracer/user_code.h"
 
 namespace stoker::compiler {
 namespace {
@@ -52,7 +52,7 @@ class Node final : public c10::SymNodeImpl {
   int64_t guard_int(const char*, int64_t) override { return int_(); }
   int64_t int_() override { return leak("guard_int() on a sym_size()"); }
   SymNode sym_float() override {
-    throw Error(
+    throw Refusal(
         "a sym_size() is used as a float.\nPass it to the operator as it is, as in "
         "x / x.sym_size(0), or use size().");
   }
@@ -92,7 +92,7 @@ Expr expression_of(const c10::SymNodeImpl& node, const SizeLedger& ledger) {
   if (const auto number = const_cast<c10::SymNodeImpl&>(node).constant_int()) return *number;
   const auto* ours = dynamic_cast<const Node*>(&node);
   if (!ours || ours->ledger() != &ledger) {
-    throw Error("it uses a sym_size() from another call. Keep none between calls.");
+    throw Refusal("it uses a sym_size() from another call. Keep none between calls.");
   }
   return ours->value();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -18,9 +19,10 @@ inline constexpr std::string_view kEqual = "aten.equal.default";
 struct Trace {
   artifact::Program graph;
   Point point;
+  std::vector<CallStack> stacks;  // of each step, if they were asked for
   // As `SizeLedger` has them.
   std::set<artifact::Expr> guards;
-  std::string leak;
+  std::optional<Leak> leak;
   bool is_narrow = false;
 };
 

@@ -24,7 +24,9 @@ CapturedModel read_capture(const Json& json, std::string_view& bytes) {
   artifact::Variant& variant = capture.variant;
   variant.signature = artifact::decode_signature(json.at("signature").get<std::string>());
   variant.graph = artifact::decode_program(json.at("graph").get<std::string>());
-  for (const Json& op : list_in(json.at("operators"))) variant.origins.push_back({op, ""});
+  for (const Json& origin : list_in(json.at("origins"))) {
+    variant.origins.push_back({origin.at(0), origin.at(1)});
+  }
   for (artifact::Constant& constant : variant.signature.constants) {
     const int64_t size = product(constant.type.shape).constant_term();
     constant.bytes = bytes.substr(0, static_cast<size_t>(size) * size_of(constant.type.dtype));
@@ -41,15 +43,15 @@ void write_trace_file(const std::filesystem::path& path, std::span<const Capture
   std::vector<std::string_view> pieces(1);
   for (const CapturedModel& capture : captures) {
     const artifact::Variant& variant = capture.variant;
-    std::vector<std::string> operators;
-    for (const artifact::Origin& origin : variant.origins) operators.push_back(origin.op);
+    Json origins = Json::array();
+    for (const auto& [op, line] : variant.origins) origins.push_back(Json::array({op, line}));
     head["variants"].push_back({{"target", capture.target},
                                 {"signature", encode_signature(variant.signature)},
                                 {"graph", encode_program(variant.graph)},
-                                {"operators", operators}});
+                                {"origins", origins}});
     for (const auto& constant : variant.signature.constants) pieces.push_back(constant.bytes);
   }
-  const std::string line = head.dump() + "\n";
+  const std::string line = head.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   pieces.front() = line;
   artifact::write_file(path, pieces);
 }

@@ -2,8 +2,8 @@
 
 #include <c10/core/WrapDimMinimal.h>
 
-#include "artifact/error.h"
 #include "compiler/capture/tracer/symbolic_integer.h"
+#include "compiler/capture/tracer/user_code.h"
 
 namespace stoker::compiler {
 
@@ -34,7 +34,7 @@ c10::intrusive_ptr<c10::TensorImpl> TracedTensor::shallow_copy_and_detach(
 }
 
 void TracedTensor::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& /*source*/) {
-  throw Error("it calls set_data() on " + contents_.label + ". Use copy_().");
+  throw Refusal("it calls set_data() on " + contents_.label + ". Use copy_().");
 }
 
 int64_t TracedTensor::leak(const artifact::Expr& size, const std::string& call) const {

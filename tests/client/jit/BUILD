@@ -5,6 +5,7 @@ stoker_cc_test(
     name = "jit_test",
     size = "medium",
     srcs = ["jit_test.cc"],
+    copts = ["-g1"],
     linkstatic = True,
     deps = [
         "//client/jit",

@@ -206,6 +206,30 @@ TEST_F(JitTest, AModuleFollowsItsWeightsAndItsMode) {
   expect_close(ours, net->forward(x));
 }
 
+TEST_F(JitTest, AReplacedSubmoduleIsFollowedThoughItsWeightsLiveOn) {
+  struct Net : torch::nn::Module {
+    torch::nn::Linear head = register_module("head", torch::nn::Linear(6, 2));
+    Tensor forward(const Tensor& x) { return head(x); }
+  };
+  const auto net = std::make_shared<Net>();
+  auto fast = jit(net, {.device = "sim"});
+  const Tensor x = torch::randn({2, 6});
+  fast(x);
+  const torch::nn::Linear old = net->head;
+  net->head = net->replace_module("head", torch::nn::Linear(6, 2));
+  expect_close(fast(x), net->forward(x));
+}
+
+TEST_F(JitTest, TheDefaultTypeIsFollowed) {
+  const Unary function = [](const Tensor& x) { return x + torch::ones({6}); };
+  auto fast = on_sim(function);
+  const Tensor x = torch::randn({2, 6});
+  fast(x);
+  torch::set_default_dtype(caffe2::TypeMeta::Make<double>());
+  expect_close(fast(x), function(x));
+  torch::set_default_dtype(caffe2::TypeMeta::Make<float>());
+}
+
 TEST_F(JitTest, ATransformerLayerMatchesEagerInInferenceMode) {
   torch::nn::TransformerEncoderLayer layer(
       torch::nn::TransformerEncoderLayerOptions(8, 2).dim_feedforward(16));
@@ -286,6 +310,38 @@ TEST_F(JitTest, WhatATraceCannotRepeatIsRefused) {
   EXPECT_THAT(refusal(sum_pairs), HasSubstr("autocast is on"));
   at::autocast::set_autocast_enabled(at::kCPU, false);
   EXPECT_THROW(jit(sum_pairs, {.device = "tpu"}), UsageError);
+}
+
+TEST_F(JitTest, AFailureThatTheFunctionCatchesIsNotBakedIn) {
+  const auto root_if_any = [](const Tensor& x) {
+    try {
+      return torch::linalg_cholesky(x.mm(x.t()).neg());
+    } catch (const std::exception&) {
+      return x;
+    }
+  };
+  EXPECT_THAT(refusal(root_if_any), HasSubstr("aten.linalg_cholesky.default: "));
+}
+
+TEST_F(JitTest, AFailureNamesTheLine) {
+  float host[6] = {};
+  torch::nn::Linear narrow(5, 2);
+  const std::pair<int, Unary> failures[] = {
+      {__LINE__, [](const Tensor& x) { return x.sum().item<float>() > 0 ? x : -x; }},
+      {__LINE__, [](const Tensor& x) { return x * x.data_ptr<float>()[0]; }},
+      {__LINE__, [](const Tensor& x) { return x * c10::SymFloat(x.sym_size(0)); }},
+      {__LINE__, [&](const Tensor& x) { return x + torch::from_blob(host, {6}); }},
+      {__LINE__, [&](const Tensor& x) { return narrow(x); }},
+  };
+  for (const auto& [line, function] : failures) {
+    EXPECT_THAT(refusal(function),
+                testing::StartsWith("stoker::jit: " __FILE__ ":" + std::to_string(line) + ": "));
+  }
+}
+
+TEST_F(JitTest, TheFunctionsOwnMistakeIsNotCalledStokers) {
+  EXPECT_EQ(refusal([](const Tensor&) -> Tensor { throw std::out_of_range("no such head"); }),
+            "stoker::jit: no such head");
 }
 
 TEST_F(JitTest, ARefusedCallLeavesItsInputAsItWas) {

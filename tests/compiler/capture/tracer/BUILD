@@ -4,6 +4,7 @@ stoker_cc_test(
     name = "coverage_test",
     size = "medium",
     srcs = ["coverage_test.cc"],
+    copts = ["-g0"],  # It reads what is said of a model without debug information.
     linkstatic = True,
     deps = [
         "//artifact:bundle",

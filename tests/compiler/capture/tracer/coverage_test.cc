@@ -29,10 +29,11 @@ using Unary = std::function<Tensor(const Tensor&)>;
 
 constexpr const char* kHuge = "1..1000000";  // only a proof covers it
 
-Trace trace(const Unary& function, const Point& point, artifact::Shape shape) {
+Trace trace(const Unary& function, const Point& point, artifact::Shape shape,
+            bool with_stacks = false) {
   const TracedInput input{"x", at::ones({point[0], point[1], 4}), std::move(shape)};
   return record([&](auto inputs) { return std::vector{function(inputs[0])}; }, {&input, 1}, point,
-                {.poses_as_gpu = true})
+                {.poses_as_gpu = true, .with_stacks = with_stacks})
       .trace;
 }
 
@@ -40,8 +41,8 @@ artifact::Bundle capture(const Unary& function, const std::string& a, const std:
   const artifact::Signature declared =
       signature_of({{{"x", "f32[a, b, 4]"}}, {{"a", a}, {"b", b}}}, {"x"});
   const auto& type = std::get<artifact::TensorType>(declared.inputs[0].expected);
-  return {.variants = cover(declared.symbols, [&](const Point& point) {
-            TracedModel model{trace(function, point, type.shape), declared};
+  return {.variants = cover(declared.symbols, [&](const Point& point, bool with_stacks) {
+            TracedModel model{trace(function, point, type.shape, with_stacks), declared};
             for (int id = 1; id < model.trace.graph.parameter_count; ++id) {
               model.signature.weights.push_back({{"w"}, model.trace.graph.buffers[id].type});
             }
@@ -142,7 +143,8 @@ TEST(Coverage, ARangeTooLargeToTraceIsRefusedWithTheLeak) {
   const auto refused = [](const Unary& function, const char* leak) {
     EXPECT_THAT([&] { capture(function, "1..64", "1..512"); },
                 ThrowsMessage<Error>(AllOf(HasSubstr(leak), HasSubstr("32768 shapes"),
-                                           HasSubstr("Use sym_size()"))));
+                                           HasSubstr("Use sym_size()"),
+                                           HasSubstr("has no debug information"))));
   };
   refused([](const Tensor& x) { return x * x.size(1); }, "size(1) on the input x");
   refused([](const Tensor& x) { return x * x.exp().numel(); },
@@ -156,6 +158,40 @@ TEST(Coverage, ARangeTooLargeToTraceIsRefusedWithTheLeak) {
 TEST(Coverage, AFloatFromASizeIsRefused) {
   EXPECT_THAT([] { capture([](const Tensor& x) { return x * (1.0 / x.size(0)); }, "1..64", "1"); },
               ThrowsMessage<Error>(HasSubstr("more than 16 different things")));
+}
+
+TEST(Coverage, StateInCppIsRefused) {
+  int64_t calls = 0;
+  const Unary functions[] = {
+      [&](const Tensor& x) { return x * ++calls; },
+      [&](const Tensor& x) { return x * (x.size(0) + ++calls); },
+      [&](const Tensor& x) { return ++calls == 1 ? -x : x.exp(); },
+      [&](const Tensor& x) { return x * (x.size(0) + (++calls > 5 ? 1 : 0)); },
+  };
+  for (const Unary& function : functions) {
+    calls = 0;
+    EXPECT_THAT([&] { capture(function, "1..8", "1"); },
+                ThrowsMessage<Error>(HasSubstr("keeps state in C++")));
+  }
+}
+
+TEST(Recording, WeightsPoseAsAGpusOnlyWhileTheFunctionRuns) {
+  const Tensor weight = at::ones({4});
+  const auto run = [&](const Unary& function) {
+    const TracedInput input{"x", at::ones({4}), {4}};
+    return record([&](auto inputs) { return std::vector{function(inputs[0])}; }, {&input, 1}, {},
+                  {.weights = {&weight, 1}, .poses_as_gpu = true});
+  };
+  run([&](const Tensor& x) {
+    EXPECT_TRUE(weight.is_cuda());
+    const Tensor y = weight.add_(x) + at::ones({4}, weight.options());
+    EXPECT_EQ(weight.device(), y.device());
+    return y;
+  });
+  EXPECT_THAT([&] { run([&](const Tensor& x) { return x + weight.variable_data(); }); },
+              ThrowsMessage<Error>(HasSubstr("from_blob() or data()")));
+  EXPECT_TRUE(weight.is_cpu());
+  EXPECT_TRUE(weight.equal(at::ones({4})));
 }
 
 TEST(Coverage, ATestOfTheDeviceTakesTheBranchForAGpu) {
