@@ -56,6 +56,8 @@ def run_wrk(target: Target, connections: int, seconds: int) -> Load:
     server_before, client_before = cpu_seconds(target.server), cpu_seconds_of_ended_children()
     report = subprocess.check_output(command, text=True)
     requests = int(re.findall(r"(\d+) requests in", report)[0])
+    if requests == 0:
+        sys.exit(f"no request for {target.path} finished in {seconds} s; is the machine busy?")
     errors = " ".join(re.findall(r"(?:Socket errors|3xx responses): (.*)", report))
     return Load(
         per_second=float(re.findall(r"Requests/sec: +(\S+)", report)[0]),
@@ -117,6 +119,7 @@ def beside_nginx(
         data = os.urandom(kib << 10)
         name = hashlib.sha256(data).hexdigest()
         upload(ours, f"/cas/{name}", data)
+        ours.request("GET", f"/cas/{name}")  # It is hot from here on.
         (peer.folder / name).write_bytes(data)
         own, theirs, ratio = in_turns(
             options, connections, Target(ours, f"/cas/{name}"), Target(peer, f"/{name}")

@@ -66,7 +66,7 @@ class Stream {
 
   // Only for a file in memory: any other could block the thread.
   awaitable<void> send_file(std::string_view head, int file, uint64_t offset, uint64_t length) {
-    // Only full packets leave a corked socket. Uncorked, 16 MiB took 30% more of them on loopback.
+    // Only full packets leave a corked socket. Uncorked, a blob took up to 30% more of them.
     set_cork(true);
     co_await write(head);
     for (auto position = static_cast<off_t>(offset); length > 0;) {

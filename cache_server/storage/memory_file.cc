@@ -34,12 +34,11 @@ class MemoryFile : public Content {
         mmap(data_, size_, PROT_READ, MAP_SHARED | MAP_FIXED, fd_, 0) == MAP_FAILED) {
       return false;
     }
+    ask_for_huge_pages();
     for (uint64_t done = 0; done < size_; done += kLoadStep) {
       const std::string part = source.read(done, std::min(kLoadStep, size_ - done));
       if (!std::cmp_equal(write(fd_, part.data(), part.size()), part.size())) return false;
     }
-    // Huge pages save `sendfile` a quarter of its time. Before Linux 6.1 this fails, harmlessly.
-    madvise(data_, size_ / kHugePageBytes * kHugePageBytes, kCollapseAdvice);
     return true;
   }
 
@@ -53,6 +52,16 @@ class MemoryFile : public Content {
   int memory_file() const override { return fd_; }
 
  private:
+  // They save `sendfile` a third of its time. Before Linux 6.1 this fails, harmlessly. It comes
+  // while there is nothing to copy, but Linux wants a page of each to be there.
+  void ask_for_huge_pages() const {
+    const uint64_t bytes = size_ / kHugePageBytes * kHugePageBytes;
+    for (uint64_t end = kHugePageBytes; end <= bytes; end += kHugePageBytes) {
+      if (pwrite(fd_, "", 1, static_cast<off_t>(end - 1)) != 1) return;
+    }
+    madvise(data_, bytes, kCollapseAdvice);
+  }
+
   uint64_t size_;
   int fd_;
   void* addresses_;  // Enough of them to start `data_` on a huge page.
