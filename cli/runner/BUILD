@@ -50,6 +50,7 @@ stoker_cc_binary(
         "//artifact:error",
         "//artifact:file",
         "//cli:exit_status",
+        "//client/release:open_model",
         "//client/runtime",
         "@stoker_deps//:cli11",
         "@stoker_deps//:fmt",

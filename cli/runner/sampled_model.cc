@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/runner/samples.h"
+#include "client/release/open_model.h"
 #include "client/runtime/tensors.h"
 #include "client/runtime/weights.h"
 
@@ -38,16 +39,19 @@ void add_missing_weights(const artifact::Signature& signature, TensorMap& weight
 
 SampledModel::SampledModel(const ModelOptions& model, const SampleOptions& options)
     : inputs_(model.inputs), seed_(options.seed), random_(options.seed), device_(model.device) {
-  artifact::Bundle bundle = artifact::read_bundle(model.bundle);
+  client::OpenedModel opened =
+      client::open_model(model.bundle, model.device, model.weights.empty());
+  artifact::Bundle& bundle = opened.bundle;
+  const std::filesystem::path weights = model.weights.empty() ? opened.weights : model.weights;
   const artifact::Signature signature = bundle.variants.at(0).signature;
   for (const std::string& text : options.shapes) {
     shapes_.push_back(parse_shape(text, bundle, random_));
   }
   if (shapes_.empty() && inputs_.empty()) shapes_ = sample_shapes(bundle, random_);
 
-  weights_ = client::given_weights(bundle, {.weights = model.weights});
-  if (model.weights.empty()) add_missing_weights(signature, weights_, random_);
-  instance_.emplace(std::move(bundle), model.bundle.stem().string(),
+  weights_ = client::given_weights(bundle, {.weights = weights});
+  if (weights.empty()) add_missing_weights(signature, weights_, random_);
+  instance_.emplace(std::move(bundle), opened.name,
                     LoadOptions{.weights = weights_,
                                 .device = model.device,
                                 .libraries = model.libraries,

@@ -129,6 +129,7 @@ stoker_cc_library(
         "weights.h",
     ],
     data = ["//client/simulator:libstoker_sim.so"],
+    implementation_deps = ["//client/release:open_model"],
     linkopts = ["-ldl"],
     visibility = ["//visibility:public"],
     deps = [

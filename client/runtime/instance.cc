@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/release/open_model.h"
 #include "client/runtime/caller_tensors.h"
 #include "client/runtime/out_forms.h"
 #include "client/runtime/setup.h"
@@ -37,10 +38,23 @@ std::vector<Value> zeros_of(const CallShape& shape, const Backend& backend) {
   return inputs;
 }
 
+bool gives_weights(const LoadOptions& options) {
+  const auto* path = std::get_if<std::filesystem::path>(&options.weights);
+  return path ? !path->empty() : !std::get<TensorMap>(options.weights).empty();
+}
+
+LoadOptions with_weights_of(const OpenedModel& model, LoadOptions options) {
+  if (!model.weights.empty()) options.weights = model.weights;
+  return options;
+}
+
 }  // namespace
 
 Instance::Instance(const std::filesystem::path& bundle, const LoadOptions& options)
-    : Instance(artifact::read_bundle(bundle), bundle.stem().string(), options) {}
+    : Instance(open_model(bundle, options.device, !gives_weights(options)), options) {}
+
+Instance::Instance(OpenedModel&& model, const LoadOptions& options)
+    : Instance(std::move(model.bundle), model.name, with_weights_of(model, options)) {}
 
 Instance::Instance(artifact::Bundle bundle, std::string name, const LoadOptions& options,
                    std::unique_ptr<Backend> backend)

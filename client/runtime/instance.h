@@ -25,6 +25,8 @@
 
 namespace stoker::client {
 
+struct OpenedModel;
+
 // What stands behind a `Model`, and has the same contract. Stoker's own tools use it directly, to
 // see the bundle and the state.
 class Instance {
@@ -63,6 +65,8 @@ class Instance {
   Flags& flags() { return *flags_; }
 
  private:
+  Instance(OpenedModel&& model, const LoadOptions& options);
+
   std::shared_ptr<const ShapePlan> plan_for(std::span<const Value> inputs);
   Outcome run(std::span<const Value> inputs, const ShapePlan& shape, StreamHandle stream,
               Graphs* graphs) const;
