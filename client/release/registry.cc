@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "artifact/store/namespace_name.h"
+#include "artifact/store/settings_text.h"
 #include "client/release/parallel.h"
 
 namespace stoker::client {
@@ -86,7 +87,14 @@ Registry::Registry(const CacheSettings& settings, const std::string& space, std:
       access_(settings.access),
       patience_(kForTransfers),
       attempts_(kAttempts),
-      stop_(std::move(stop)) {}
+      stop_(std::move(stop)) {
+  // Left to the first request, a bad file would pass for a failure of the network.
+  try {
+    if (!access_.token_file.empty()) artifact::read_secret(access_.token_file, "token");
+  } catch (const Error& error) {
+    throw ReleaseError(Failure::kDenied, error.what());
+  }
+}
 
 bool Registry::is_available(const CacheSettings& settings) {
   return has_url(settings) && !is_offline();

@@ -37,7 +37,7 @@ class Registry {
   // An empty `space` is that of the URL. Throws `UsageError` if there is no URL, or if
   // STOKER_OFFLINE is set.
   Registry(const CacheSettings& settings, const std::string& space, std::stop_token stop = {});
-  // Whether the constructor would succeed.
+  // Whether there is a server that may be asked.
   static bool is_available(const CacheSettings& settings);
 
   // For a caller that can do without an answer: one try, and a short wait.

@@ -70,7 +70,7 @@ def test_a_changed_kernel_travels_alone_and_a_rollback_moves_nothing(
     pushed = ci.json("push", "search:prod", models.new.bundle, "--weights", models.weights)
     changed = digests(models.new.bundle, "*") - digests(models.old.bundle, "*")
     assert len(changed) == 4  # A source, two cubins and PTX.
-    manifests = 3  # The bundle's manifest, graph and plan.
+    manifests = 2  # The bundle's manifest and its graph.
     assert pushed["transferred_blobs"] == len(changed) + manifests
     assert node.prewarm("search:prod")["transferred_blobs"] == 2 + manifests
     wanted = digests(models.new.bundle, "*.sm_90.cubin") | digests(models.new.bundle, "*.cu")
@@ -90,7 +90,7 @@ def test_a_pin_outlasts_gc_and_the_limit_until_it_is_removed(ci, node, models, t
     digest = ci.json("push", "search:v1", models.old.bundle, "--weights", models.weights)["digest"]
     node.prewarm("search:v1", STOKER_CACHE_SIZE=1)
     held = node.blobs()
-    build = ["compile", models.new.archive, "--arch", "sm_80", "-o", tmp_path / "other.stk"]
+    build = ["compile", models.new.archive, "--arch", "sm_86", "-o", tmp_path / "other.stk"]
     node.run(*build, STOKER_CACHE_SIZE=1, STOKER_OFFLINE=1)
     node.run("gc", "--max-size", "0")
     assert (node.blobs(), node.weights()) == (held, [models.weights.read_bytes()])

@@ -72,6 +72,8 @@ def test_roles_and_namespaces(ci, new_machine, models, tmp_path):
         assert "lacks the role write" in user.refusal(*push, **tokens["read"])
         user.run(*push, **tokens["write"])
         assert user.prewarm("search:v1", status=1, **tokens["read"])["reason"] == "denied"
+        unreadable = {"STOKER_TOKEN_FILE": tmp_path / "absent"}
+        assert user.prewarm("vision/search:v1", status=1, **unreadable)["reason"] == "denied"
         in_url = {"STOKER_CACHE_URL": guarded.url + "/ns/vision"}
         assert user.prewarm("search:v1", **tokens["read"], **in_url)["namespace"] == "vision"
         delete = ["release", "delete", "vision/search:v1"]
