@@ -8,6 +8,7 @@ import threading
 
 import pytest
 from cache_server.processes import request
+from damaged_kernels import with_blob_replaced
 
 PIECE = 8 << 20
 
@@ -59,6 +60,18 @@ def test_a_gpu_that_cannot_be_served_is_named(ci, node, models, arch, driver, re
     assert (report["state"], report["reason"]) == ("failed", reason)
     assert report["message"].endswith(remedy)
     assert node.blobs() == set()
+
+
+def test_a_kernel_that_the_driver_refuses_is_not_verified(ci, node, models, tmp_path):
+    ci.run("inspect", models.old.bundle, "--extract", tmp_path / "kernels")
+    first, second = (path.read_bytes() for path in tmp_path.glob("kernels/*.sm_90.cubin"))
+    # The digests are right, but one cubin lacks its kernel's symbol.
+    bundle = with_blob_replaced(models.old.bundle.read_bytes(), first, second + b"\0")
+    (tmp_path / "scorer.stk").write_bytes(bundle)
+    ci.run("push", "search:v1", tmp_path / "scorer.stk")
+    report = node.json("prewarm", "search:v1", "--device", "sim", status=1)
+    assert report["reason"] == "kernel_load"
+    assert list(node.tags("--local").values()) == [[]]
 
 
 def test_a_changed_kernel_travels_alone_and_a_rollback_moves_nothing(
