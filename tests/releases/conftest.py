@@ -68,7 +68,8 @@ class Machine:
 
     def __init__(self, store, url, **variables):
         self.store = store
-        self.variables = {"STOKER_CACHE_DIR": store, "STOKER_CACHE_URL": url} | variables
+        self.variables = {"STOKER_CACHE_DIR": store, "STOKER_CACHE_URL": url, "STOKER_OFFLINE": 0}
+        self.variables |= variables
 
     def environment(self, **variables):
         return os.environ | {name: str(x) for name, x in (self.variables | variables).items()}
