@@ -33,10 +33,21 @@ void check(CURLMcode code) {
   if (code != CURLM_OK) throw Error(std::string("libcurl failed: ") + curl_multi_strerror(code));
 }
 
+struct Download {
+  CURL* easy;
+  std::string& body;
+};
+
 size_t append_to_body(char* data, size_t /*one*/, size_t size, void* destination) {
-  auto& body = *static_cast<std::string*>(destination);
+  auto& [easy, body] = *static_cast<Download*>(destination);
   if (size > artifact::kMaxBatchBytes - body.size()) return CURL_WRITEFUNC_ERROR;
   try {
+    if (body.empty()) {
+      // Growing to a piece of weights would copy it, and fault its pages in, twice over.
+      curl_off_t length = 0;
+      curl_easy_getinfo(easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+      body.reserve(std::clamp<curl_off_t>(length, 0, artifact::kMaxBatchBytes));
+    }
     body.append(data, size);
   } catch (const std::bad_alloc&) {
     return CURL_WRITEFUNC_ERROR;
@@ -124,7 +135,8 @@ HttpResponse HttpClient::send(const char* method, std::string_view path, std::st
   CURL* const easy = curl_->easy.get();
   set(easy, CURLOPT_URL, (url_.base + std::string(path)).c_str());
   set(easy, CURLOPT_CUSTOMREQUEST, method);
-  set(easy, CURLOPT_WRITEDATA, &response.body);
+  Download download{easy, response.body};
+  set(easy, CURLOPT_WRITEDATA, &download);
   if (body.empty()) {
     set(easy, CURLOPT_HTTPGET, 1L);
   } else {
