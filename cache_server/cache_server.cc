@@ -1,5 +1,6 @@
 #include "cache_server/cache_server.h"
 
+#include <algorithm>
 #include <list>
 #include <optional>
 
@@ -13,6 +14,8 @@ namespace stoker::cache_server {
 namespace {
 
 constexpr std::chrono::seconds kTick{1};
+// It reads every node's record.
+constexpr std::chrono::milliseconds kLongestSurveyPause{15'000};
 
 }  // namespace
 
@@ -45,9 +48,13 @@ class CacheServer::Parts {
       sweep(storage_, kLongestUpload, stop);
       prune_model_notes(storage_);
     });
+    routines_.emplace_back(log_, "fleet",
+                           std::min(settings.api.fleet.node_timeout / 4, kLongestSurveyPause),
+                           [this](const std::stop_token&) { context_.fleet.survey(); });
   }
 
   ~Parts() {
+    context_.fleet.room().close();  // Or the agents' polls would count as requests in progress.
     http_.reset();
     routines_.clear();
     logging_errors("storage failed", [&] { storage_.flush(); });

@@ -1,6 +1,7 @@
 load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 package(default_visibility = [
+    "//artifact/fleet:__pkg__",
     "//artifact/release:__pkg__",
     "//benchmarks:__subpackages__",
     "//cache_server:__subpackages__",

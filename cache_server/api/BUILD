@@ -9,6 +9,7 @@ stoker_cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//artifact/fleet",
         "//artifact/store:batch",
         "//artifact/store:settings_text",
         "//artifact/store:signing",
@@ -16,6 +17,7 @@ stoker_cc_library(
         "//cache_server:entry_cache",
         "//cache_server/auth",
         "//cache_server/bazel_cache",
+        "//cache_server/fleet",
         "//cache_server/http:message",
         "//cache_server/operation",
         "//cache_server/releases",

@@ -51,7 +51,7 @@ bool is_from_monitor(std::string_view path) {
 
 Api::Api(Context& context) : context_(context) {
   for (const std::vector<Route>& routes :
-       {file_routes(), entry_routes(), release_routes(), operator_routes()}) {
+       {file_routes(), entry_routes(), release_routes(), fleet_routes(), operator_routes()}) {
     routes_.insert(routes_.end(), routes.begin(), routes.end());
   }
 }
@@ -102,7 +102,10 @@ void Api::record(const http::Exchange& exchange) {
   if (is_rejected) metrics.rejected_requests.Increment();
   metrics.received_bytes.Increment(static_cast<double>(received_bytes));
   metrics.sent_bytes.Increment(request.method == "HEAD" ? 0 : static_cast<double>(response.size()));
-  metrics.request_seconds.Observe(std::chrono::duration<double>(duration).count());
+  // An agent's poll is meant to take long.
+  if (!request.path.ends_with("/v1/fleet/polls")) {
+    metrics.request_seconds.Observe(std::chrono::duration<double>(duration).count());
+  }
 
   const bool is_refused = is_denied || is_rejected || status >= 500;
   if (!is_refused && !context_.options.logs_requests) return;

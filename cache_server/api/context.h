@@ -8,6 +8,7 @@
 
 #include "cache_server/api/options.h"
 #include "cache_server/auth/tokens.h"
+#include "cache_server/fleet/fleet.h"
 #include "cache_server/http/message.h"
 #include "cache_server/operation/log.h"
 #include "cache_server/operation/metrics.h"
@@ -22,6 +23,7 @@ struct Context {
   Log& log;
   ApiOptions options;
   Metrics metrics;
+  fleet::Fleet fleet{storage, options.fleet, log, metrics};
   std::atomic<bool> storage_is_ready = false;
   std::atomic<bool> is_stopping = false;
 

@@ -80,7 +80,8 @@ Response statistics(const Call& call, std::string_view /*body*/) {
 Response status_page(const Call& call, std::string_view /*body*/) {
   return {.content_type = "text/html; charset=utf-8",
           .headers = "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'\r\n",
-          .body = render_status_page(statistics_for(call), call.context.is_ready())};
+          .body = render_status_page(statistics_for(call), call.context.fleet.statuses(*call.grant),
+                                     call.context.is_ready())};
 }
 
 template <auto kHandler>

@@ -20,6 +20,7 @@ struct Route {
 
 std::vector<Route> entry_routes();
 std::vector<Route> file_routes();
+std::vector<Route> fleet_routes();
 std::vector<Route> operator_routes();
 std::vector<Route> release_routes();
 

@@ -19,7 +19,8 @@ namespace {
 using artifact::Digest;
 using Grants = std::map<Digest, std::shared_ptr<const Grant>>;
 
-constexpr std::array<std::string_view, 4> kRoleNames{"read", "write", "bazel", "admin"};
+constexpr std::array<std::string_view, 6> kRoleNames{"read",  "write",  "bazel",
+                                                     "agent", "deploy", "admin"};
 constexpr std::string_view kHashPrefix = "sha256:";
 
 // Takes both alphabets: browsers use the usual one, and Bazel the one for URLs.
@@ -84,7 +85,8 @@ Grant Grant::parse(std::string_view name, std::string_view roles, std::string_vi
   for (const std::string& role : artifact::split(roles, ",")) {
     const auto* const known = std::ranges::find(kRoleNames, role);
     if (known == kRoleNames.end()) {
-      throw UsageError("'" + role + "' is not a role. They are read, write, bazel and admin.");
+      throw UsageError("'" + role +
+                       "' is not a role. They are read, write, bazel, agent, deploy and admin.");
     }
     grant.permissions.insert({Permission::kRead, Permission(known - kRoleNames.begin())});
   }

@@ -18,6 +18,8 @@ enum class Permission : uint8_t {
   kWrite,
   // Nothing checks an action result, so whoever writes one decides what other people build.
   kBazel,
+  kAgent,   // Reports a node's state.
+  kDeploy,  // Says what nodes should hold.
   kAdmin,
 };
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <cstring>
 #include <utility>
@@ -97,6 +98,8 @@ class Connection {
       Reply reply = site_.service.accept(parser.request());
       if (auto* const response = std::get_if<Response>(&reply)) {
         response_ = std::move(*response);
+      } else if (const auto* const deferral = std::get_if<Deferral>(&reply)) {
+        co_await defer(parser, *deferral);
       } else {
         work_ = std::move(std::get<Work>(reply));
         co_await do_work(parser);
@@ -114,8 +117,8 @@ class Connection {
     reading_ = false;
   }
 
-  awaitable<void> do_work(RequestParser& parser) {
-    parser.limit_body(work_.max_body_bytes);
+  awaitable<void> read_body(RequestParser& parser, uint64_t max_bytes) {
+    parser.limit_body(max_bytes);
     if (!parser.is_done() && parser.expects_continue()) {
       co_await stream_.write("HTTP/1.1 100 Continue\r\n\r\n");
     }
@@ -133,11 +136,34 @@ class Connection {
       stream_.restart_deadline();
       co_await read_more(kLargeRead);
     }
+  }
+
+  awaitable<void> do_work(RequestParser& parser) {
+    co_await read_body(parser, work_.max_body_bytes);
+    std::string& body = parser.body();
     co_await on_worker([&] {
       response_ = std::exchange(work_, {}).finish(body);
       std::string().swap(body);
     });
     hold(response_.body.size());
+  }
+
+  awaitable<void> defer(RequestParser& parser, const Deferral& deferral) {
+    co_await read_body(parser, deferral.max_body_bytes);
+    const asio::any_io_executor loop = co_await asio::this_coro::executor;
+    asio::steady_timer answered(loop, Clock::time_point::max());
+    // The answer goes through this thread's loop, and so cannot overtake the wait below.
+    deferral.start(parser.body(), [this, loop, &answered](Response response) {
+      asio::post(loop, [this, &answered, response = std::move(response)]() mutable {
+        response_ = std::move(response);
+        answered.cancel();
+      });
+    });
+    // Thousands may wait at once.
+    std::string().swap(parser.body());
+    let_go();
+    stream_.clear_deadline();
+    co_await answered.async_wait(asio::as_tuple);
   }
 
   awaitable<void> send(std::string head, bool without_body) {

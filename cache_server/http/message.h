@@ -64,7 +64,18 @@ struct Work {
   std::function<void(std::string_view)> consume;
 };
 
-using Reply = std::variant<Response, Work>;
+// A request that is answered later, and holds no thread until then.
+struct Deferral {
+  // Any thread may call it.
+  using Answer = std::function<void(Response)>;
+
+  uint64_t max_body_bytes = 0;
+  // Gets the body, and must not block. Unless it throws, `Answer` must be called exactly once, or
+  // the server cannot stop.
+  std::function<void(std::string_view, Answer)> start;
+};
+
+using Reply = std::variant<Response, Work, Deferral>;
 
 struct Exchange {
   const Request& request;  // Its fields are empty if it could not be read.

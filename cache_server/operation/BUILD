@@ -20,6 +20,7 @@ stoker_cc_library(
         ":page_files",
         "//artifact:digest",
         "//artifact:error",
+        "//artifact/fleet",
         "//artifact/store:batch",
         "//artifact/store:settings_text",
         "//cache_server/auth",

@@ -17,7 +17,11 @@ Metrics::Counter& Metrics::counter(const std::string& name, const char* help) {
 }
 
 Metrics::Gauge& Metrics::gauge(const std::string& name, const char* help) {
-  return prometheus::BuildGauge().Name("stoker_" + name).Help(help).Register(registry_).Add({});
+  return gauges(name, help).Add({});
+}
+
+prometheus::Family<Metrics::Gauge>& Metrics::gauges(const std::string& name, const char* help) {
+  return prometheus::BuildGauge().Name("stoker_" + name).Help(help).Register(registry_);
 }
 
 prometheus::Histogram& Metrics::histogram(const std::string& name, const char* help) {

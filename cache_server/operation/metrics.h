@@ -37,6 +37,8 @@ class Metrics {
   Counter& evicted_items = counter("evicted_items", "Entries, blobs and files evicted.");
   Counter& received_bytes = counter("received_bytes", "Bytes in the bodies of requests.");
   Counter& sent_bytes = counter("sent_bytes", "Bytes in the bodies of answers.");
+  Counter& node_reports = counter("fleet_reports", "Reports and heartbeats from agents.");
+  Counter& fleet_orders = counter("fleet_orders", "Prewarms that were ordered.");
 
   Gauge& ready = gauge("ready", "1 if the back ends answer and the server is not stopping.");
   Gauge& tokens_valid =
@@ -44,6 +46,8 @@ class Metrics {
   Gauge& stored_bytes = gauge("stored_bytes", "What the whole cache holds.");
   Gauge& max_stored_bytes = gauge("max_stored_bytes", "The size limit.");
   Gauge& hot_bytes = gauge("hot_bytes", "Blobs in this server's memory.");
+  Gauge& waiting_agents = gauge("fleet_waiting_agents", "Agents whose polls this server holds.");
+  prometheus::Family<Gauge>& nodes = gauges("fleet_nodes", "The whole fleet's nodes, by state.");
 
   prometheus::Histogram& request_seconds =
       histogram("request_seconds", "From a request's first byte until its answer is ready.");
@@ -54,6 +58,7 @@ class Metrics {
  private:
   Counter& counter(const std::string& name, const char* help);
   Gauge& gauge(const std::string& name, const char* help);
+  prometheus::Family<Gauge>& gauges(const std::string& name, const char* help);
   prometheus::Histogram& histogram(const std::string& name, const char* help);
 };
 

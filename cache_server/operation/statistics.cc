@@ -44,7 +44,8 @@ Statistics gather_statistics(Storage& storage, uint64_t max_bytes, const Grant& 
   // Not through `Records`, so that the page still shows while S3 is down.
   for (const auto& [record, items] : storage.index().records(kPinsTable)) {
     const auto [space, name] = split_namespace(record);
-    namespaces[space].pins.push_back(name);
+    // A hold that an order has on its release is no pin of a user's.
+    if (name.find("/_") == std::string::npos) namespaces[space].pins.push_back(name);
   }
   for (auto& [space, note] : prune_model_notes(storage)) {
     namespaces[space].models.push_back(std::move(note));

@@ -4,6 +4,8 @@
 #include <span>
 
 #include "artifact/store/settings_text.h"
+#include "cache_server/operation/fleet_section.h"
+#include "cache_server/operation/html.h"
 #include "cache_server/operation/page_files.h"
 
 namespace stoker::cache_server {
@@ -13,46 +15,6 @@ using artifact::format_size;
 using std::to_string;
 
 constexpr size_t kMaxModelsShown = 200;
-
-// Markup. A string becomes one only by being escaped, so no name can reach the page any other way.
-class Html {
- public:
-  Html() = default;
-  Html(std::string_view text) {  // NOLINT(google-explicit-constructor)
-    for (const char c : text) {
-      const bool is_special = std::string_view("<>&\"'").find(c) != std::string_view::npos;
-      markup_ += is_special ? "&#" + to_string(c) + ";" : std::string(1, c);
-    }
-  }
-  Html(const std::string& text) : Html(std::string_view(text)) {}  // NOLINT
-  Html(const char* text) : Html(std::string_view(text)) {}         // NOLINT
-
-  // `tag` is a literal, and may have attributes.
-  static Html element(std::string_view tag, std::initializer_list<Html> children) {
-    Html html;
-    html.markup_.append("<").append(tag).append(">");
-    for (const Html& child : children) html += child;
-    html.markup_.append("</").append(tag.substr(0, tag.find(' '))).append(">");
-    return html;
-  }
-
-  Html& operator+=(const Html& other) {
-    markup_ += other.markup_;
-    return *this;
-  }
-  const std::string& markup() const { return markup_; }
-
- private:
-  std::string markup_;
-};
-
-constexpr auto element = Html::element;
-
-Html each(std::string_view tag, std::span<const std::string> texts) {
-  Html html;
-  for (const std::string& text : texts) html += element(tag, {text});
-  return html;
-}
 
 Html figure(const char* label, const std::string& value, const std::string& detail) {
   return element("div class=figure",
@@ -82,7 +44,7 @@ Html model_table(std::span<const artifact::ModelNote> models) {
   return html;
 }
 
-Html section(const std::string& name, const NamespaceStatistics& space) {
+Html section(const std::string& name, const NamespaceStatistics& space, const Html& fleet) {
   const std::chrono::milliseconds saved(space.saved_compile_ms);
   Html html = element("h2", {name});
   html += element("div class=figures",
@@ -96,19 +58,23 @@ Html section(const std::string& name, const NamespaceStatistics& space) {
                                     to_string(space.conflicts) + ". The log names the keys."});
   }
   if (!space.pins.empty()) html += element("p class=pins", {"Pins", each("code", space.pins)});
+  html += fleet;
   if (!space.models.empty()) html += model_table(space.models);
   return element("section", {html});
 }
 
 }  // namespace
 
-std::string render_status_page(const Statistics& statistics, bool is_ready) {
+std::string render_status_page(Statistics statistics, const FleetStatuses& fleets, bool is_ready) {
   Html body = element("header", {element("h1", {"Stoker cache"}),
                                  is_ready ? element("b class=good", {"Ready"})
                                           : element("b class=bad", {"Not ready"}),
                                  element("span", {format_size(statistics.bytes) + " of " +
                                                   format_size(statistics.max_bytes) + " used"})});
-  for (const auto& [name, space] : statistics.namespaces) body += section(name, space);
+  for (const auto& [name, fleet] : fleets) statistics.namespaces.try_emplace(name);
+  for (const auto& [name, space] : statistics.namespaces) {
+    body += section(name, space, fleets.contains(name) ? fleet_section(fleets.at(name)) : Html());
+  }
   if (statistics.namespaces.empty()) {
     body += element("p", {"Nothing is cached yet. Build with --cache and this page's address."});
   }

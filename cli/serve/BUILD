@@ -15,8 +15,15 @@ stoker_cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":daemon_signals",
         "//artifact:error",
         "//artifact/store:settings_text",
         "//cache_server",
     ],
+)
+
+stoker_cc_library(
+    name = "daemon_signals",
+    hdrs = ["daemon_signals.h"],
+    visibility = ["//cli:__subpackages__"],
 )

@@ -9,18 +9,10 @@
 #include <thread>
 
 #include "cache_server/cache_server.h"
+#include "cli/serve/daemon_signals.h"
 
 namespace stoker::cli {
 namespace {
-
-// Threads inherit the mask, so the signals stay pending until `sigwait` takes one.
-sigset_t block_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
 
 // Returns how many connections the process can hold, if each also has a file open.
 int raise_descriptor_limit() {
@@ -36,10 +28,7 @@ int raise_descriptor_limit() {
 
 void serve(const ServeArguments& arguments) {
   ServeSettings settings = resolve_settings(arguments);
-  const sigset_t signals = block_signals();
-  // A closed socket or a file size limit should fail one write, not end the server.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  const DaemonSignals signals;
   // With no descriptor left, a connection could not even be told that it is one too many.
   int& max_connections = settings.server.http.max_connections;
   max_connections = std::min(max_connections, raise_descriptor_limit());
@@ -47,7 +36,7 @@ void serve(const ServeArguments& arguments) {
   cache_server::CacheServer server(settings.server, stderr);
   std::cout << "listening on " << server.url() << '\n' << std::flush;
 
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) server.reload();
+  while (signals.wait() == SIGHUP) server.reload();
   server.announce_stop();
   std::this_thread::sleep_for(settings.drain_time);
 }

@@ -79,6 +79,11 @@ constexpr ServeOption kOptions[] = {
      [](ServeSettings& to, Value text) { to.server.http.idle_timeout = parse_period(text); }},
     {"lease-time", "TIME", "How long builds wait for one that has died [default: 5s]",
      [](ServeSettings& to, Value text) { to.server.api.lease_time = parse_period(text); }},
+    {"node-timeout", "TIME",
+     "How long an agent may be silent before its node is lost [default: 1m]",
+     [](ServeSettings& to, Value text) { to.server.api.fleet.node_timeout = parse_period(text); }},
+    {"node-expiry", "TIME", "How long until such a node leaves the fleet [default: 1h]",
+     [](ServeSettings& to, Value text) { to.server.api.fleet.node_expiry = parse_period(text); }},
     {"drain-time", "TIME", "How long to serve on after SIGTERM, with /readyz failing [default: 0s]",
      [](ServeSettings& to, Value text) { to.drain_time = artifact::parse_duration(text); }},
     {"log-requests", "", "Log every request, and not only the refused ones",
@@ -142,6 +147,9 @@ void check_together(const ServeSettings& settings) {
   }
   if (server.http.certificate.empty() != server.http.private_key.empty()) {
     throw UsageError("--tls-cert and --tls-key go together.");
+  }
+  if (server.api.fleet.node_expiry < server.api.fleet.node_timeout) {
+    throw UsageError("--node-expiry must be at least as long as --node-timeout.");
   }
   if (!server.backends.redis && !settings.redis_password_file.empty()) {
     throw UsageError("--redis-password-file needs --redis.");

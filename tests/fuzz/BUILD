@@ -23,6 +23,8 @@ stoker_cc_library(
         "//artifact:file",
         "//artifact:program",
         "//artifact:pt2_archive",
+        "//artifact/fleet",
+        "//artifact/release",
         "//artifact/store:batch",
         "//cache_server/api",
         "//cache_server/http:request_parser",

@@ -1,8 +1,11 @@
 // What a connection may send to the cache server, through its parsers and its API into storage.
 #include <cstdio>
+#include <future>
 
 #include "artifact/error.h"
 #include "artifact/file.h"
+#include "artifact/fleet/messages.h"
+#include "artifact/release/signed_release.h"
 #include "artifact/store/model_note.h"
 #include "cache_server/api/api.h"
 #include "cache_server/http/request_parser.h"
@@ -21,6 +24,28 @@ constexpr std::string_view kEndOfHead = "\r\n\r\n";
 
 std::string with_body(const std::string& head, const std::string& body) {
   return head + std::string(kLength) + std::to_string(body.size()) + std::string(kEndOfHead) + body;
+}
+
+// Its one blob is that of the first seed.
+artifact::SignedRelease release() {
+  const artifact::Pieces part = artifact::cut_into_pieces("cubin");
+  const artifact::ReleaseModel model{.manifest = part,
+                                     .images = {{artifact::Architecture{90}, {part}}}};
+  return artifact::SignedRelease::seal({"default", "search", "v1"}, {{{"model", model}}});
+}
+
+artifact::fleet::Order fleet_order() {
+  return {.id = "1", .release = release().reference, .selector = {{"pool", "a"}}};
+}
+
+artifact::fleet::Poll fleet_poll() {
+  artifact::fleet::Poll poll{.report = {.run = "r", .sequence = 1}};
+  poll.report.node = {{.gpus = {{"<gpu>", {90}, 13000, 8}},
+                       .holdings = {{"1", fleet_order().release, artifact::fleet::State::kFailed,
+                                     "disk_full", "<reason>", 1, 2}}},
+                      "node-1",
+                      {{"pool", "a"}}};
+  return poll;
 }
 
 std::vector<std::string> seeds() {
@@ -45,8 +70,22 @@ std::vector<std::string> seeds() {
       request("PUT /ac/" + key.hex(), test::action_result("", tree, "", tree)),
       request("GET /ac/" + key.hex()),
       request("POST /v1/gc?max_size=1.5MiB"),
+      request("PUT /v1/blobs", encode_batch(artifact::pack({{key, {"piece"}}}))),
+      request("POST /v1/blobs/missing", keys),
+      request("POST /v1/blobs/fetch", keys),
+      request("POST /v1/blobs/check/" + key.hex()),
+      request("PUT /v1/releases/search:v1", encode_batch(release().envelope)),
+      request("GET /v1/releases/search:v1"),
+      request("GET /v1/releases?name=search"),
+      request("POST /v1/fleet/orders", encode(fleet_order())),
+      request("POST /v1/fleet/polls", encode(fleet_poll())),
+      request("POST /v1/fleet/roll-calls"),
+      request("GET /v1/fleet/nodes?selector=pool=a,zone=b"),
       request("GET /v1/stats"),
       request("GET /"),
+      request("DELETE /v1/fleet/nodes/node-1"),
+      request("DELETE /v1/fleet/orders/search?selector=pool=a"),
+      request("DELETE /v1/releases/search:v1"),
       "PUT /cas/" + Digest::of("abc").hex() +
           " HTTP/1.1\r\nAuthorization: Bearer t\r\nExpect: 100-continue\r\n"
           "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nA: b\r\n\r\n"};
@@ -75,7 +114,11 @@ struct Server {
   cache_server::Storage storage;
   cache_server::Tokens tokens;
   cache_server::Log log{std::fopen("/dev/null", "w")};
-  cache_server::Context context{storage, tokens, log, {.lease_time = std::chrono::milliseconds(1)}};
+  cache_server::Context context{storage,
+                                tokens,
+                                log,
+                                {.lease_time = std::chrono::milliseconds(1),
+                                 .fleet = {.node_timeout = std::chrono::milliseconds(30)}}};
   cache_server::Api api{context};
 };
 
@@ -94,6 +137,15 @@ http::Response answer(http::Service& service, http::RequestParser& parser, std::
   try {
     feed_until(&http::RequestParser::has_head);
     http::Reply reply = service.accept(parser.request());
+    if (const auto* const deferral = std::get_if<http::Deferral>(&reply)) {
+      parser.limit_body(deferral->max_body_bytes);
+      feed_until(&http::RequestParser::is_done);
+      const auto answer = std::make_shared<std::promise<http::Response>>();
+      deferral->start(parser.body(), [answer](http::Response response) {
+        answer->set_value(std::move(response));
+      });
+      return answer->get_future().get();
+    }
     const auto* const work = std::get_if<http::Work>(&reply);
     if (work == nullptr) return std::get<http::Response>(reply);
     parser.limit_body(work->max_body_bytes);
