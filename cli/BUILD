@@ -43,6 +43,7 @@ stoker_cc_binary(
         "//artifact/store:settings_text",
         "//cache_server/auth",
         "//cli/doctor",
+        "//cli/fleet",
         "//cli/release",
         "//cli/serve",
         "//client/cache",

@@ -226,7 +226,9 @@ void add_token_command(const Command& root) {
   command.option("name", "", &arguments.name, "Whose it is, for the logs").required();
   command.option("--tokens", "FILE", &arguments.file, "The file, which holds only hashes")
       .required();
-  command.option("--role", "read,write,bazel,admin", &arguments.roles, "One or more, with commas")
+  command
+      .option("--role", "read,write,bazel,agent,deploy,admin", &arguments.roles,
+              "One or more, with commas")
       .required();
   command.option("--namespace", "", &arguments.namespaces, "One or more, or * for all")
       .showing_default();

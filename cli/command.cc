@@ -35,6 +35,7 @@ const Option& Option::within(int min, int max) const {
 Command Command::add(const std::string& name, const std::string& summary,
                      const std::string& example) const {
   CLI::App* const command = app_->add_subcommand(name, summary);
+  if (summary.empty()) command->group("");  // Leaves it out of the help.
   command->footer("Example:\n  " + example);
   return Command(command);
 }

@@ -8,6 +8,7 @@
 #include "cli/compile.h"
 #include "cli/doctor/doctor.h"
 #include "cli/exit_status.h"
+#include "cli/fleet/commands.h"
 #include "cli/hand_over.h"
 #include "cli/inspect.h"
 #include "cli/release/commands.h"
@@ -61,6 +62,8 @@ void add_commands(const Command& root) {
   add_push_command(root);
   add_prewarm_command(root);
   add_release_commands(root);
+  add_agent_command(root);
+  add_fleet_commands(root);
   add_serve_command(root);
   add_cache_commands(root);
   add_doctor_command(root);
