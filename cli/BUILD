@@ -19,6 +19,29 @@ stoker_cc_library(
     ],
 )
 
+# What the reports read out of a bundle.
+stoker_cc_library(
+    name = "bundle_facts",
+    srcs = [
+        "graph_nodes.cc",
+        "kernel_uses.cc",
+        "plan_summary.cc",
+    ],
+    hdrs = [
+        "graph_nodes.h",
+        "kernel_uses.h",
+        "plan_summary.h",
+    ],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//artifact:bundle",
+        "//artifact:error",
+        "//artifact:overloaded",
+        "//client/simulator:image",
+        "@stoker_deps//:fmt",
+    ],
+)
+
 stoker_cc_binary(
     name = "stoker",
     srcs = glob(
@@ -29,10 +52,14 @@ stoker_cc_binary(
         exclude = [
             "command.*",
             "exit_status.*",
+            "graph_nodes.*",
+            "kernel_uses.*",
+            "plan_summary.*",
         ],
     ),
     visibility = ["//visibility:public"],
     deps = [
+        ":bundle_facts",
         ":command",
         ":exit_status",
         "//artifact:bundle",
@@ -43,12 +70,12 @@ stoker_cc_binary(
         "//artifact/store:settings_text",
         "//cache_server/auth",
         "//cli/doctor",
+        "//cli/explain",
         "//cli/fleet",
         "//cli/release",
         "//cli/serve",
         "//client/cache",
         "//client/release:open_model",
-        "//client/simulator:image",
         "//compiler",
         "//compiler/capture/tracer:trace_file",
         "@stoker_deps//:fmt",

@@ -11,6 +11,7 @@
 
 #include "artifact/error.h"
 #include "artifact/file.h"
+#include "cli/explain/miss.h"
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
 #include "cli/plan_summary.h"
@@ -31,6 +32,7 @@ struct CompileArguments {
   bool no_local_store = false;
   std::vector<std::string> hot_shapes;
   int jobs = 0;  // 0 chooses
+  bool explain = false;
   bool json = false;
   bool dump_passes = false;
 };
@@ -93,7 +95,9 @@ artifact::ModelNote note_of(const compiler::Compilation& result, const fs::path&
   constexpr size_t kMaxLines = 40;
   constexpr size_t kMaxLineBytes = 500;
   const artifact::Bundle& bundle = result.bundle;
-  artifact::ModelNote note{.key = result.model_keys.back(),
+  // The general variant's, which `--explain` compares with.
+  const size_t general = &general_variant(bundle) - bundle.variants.data();
+  artifact::ModelNote note{.key = result.model_keys[general * bundle.architectures.size()],
                            .name = bundle.target.empty() ? output.stem().string() : bundle.target,
                            .kernels = bundle.kernels.size(),
                            .guards = describe_guards(general_variant(bundle).signature)};
@@ -113,9 +117,12 @@ void compile(const CompileArguments& arguments) {
   client::CacheSettings settings = client::CacheSettings::from_environment();
   if (arguments.cache_url) settings.url = arguments.cache_url;
   if (arguments.no_local_store) settings.directory.reset();
-  const auto cache = client::open_cache(settings, [](const std::string& warning) {
+  bool has_warned = false;
+  const auto warn = [&](const std::string& warning) {
     fmt::print(stderr, "stoker: warning: {}\n", warning);
-  });
+    has_warned = true;
+  };
+  const auto cache = client::open_cache(settings, warn);
 
   const compiler::Compilation result = compiler::compile(read_models(arguments), options, *cache);
   artifact::write_file(arguments.output, encode_bundle(result.bundle));
@@ -129,7 +136,19 @@ void compile(const CompileArguments& arguments) {
     fmt::print(stderr, "Not fused, and run by ATen: {}\n",
                fmt::join(std::views::keys(fallbacks), ", "));
   }
-  if (arguments.json) fmt::print("{}\n", json_report(result));
+  std::optional<MissExplanation> explanation;
+  if (arguments.explain) {
+    // A cache that is in trouble has had its one warning.
+    explanation = explain_miss(result, note_of(result, arguments.output), settings,
+                               [&](const std::string& warning) {
+                                 if (!has_warned) warn(warning);
+                               });
+  }
+  if (arguments.json) {
+    fmt::print("{}\n", json_report(result, explanation));
+  } else if (explanation) {
+    print_explanation(*explanation, result);
+  }
 }
 
 }  // namespace
@@ -156,6 +175,8 @@ void add_compile_command(const Command& root) {
       .option("-j,--jobs", "", &arguments.jobs,
               "Kernels to compile at once [default: one for each core]")
       .within(1, 1024);
+  command.flag("--explain", &arguments.explain,
+               "Say how the model differs from the nearest one that is cached");
   command.json_flag(&arguments.json);
   // For work on the compiler, and not part of the public surface.
   command.flag("--dump-passes", &arguments.dump_passes, "").hidden();

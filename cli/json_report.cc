@@ -85,13 +85,20 @@ std::string to_text(const Json& json) {
 
 }  // namespace
 
-std::string json_report(const compiler::Compilation& compilation) {
+std::string json_report(const compiler::Compilation& compilation,
+                        const std::optional<MissExplanation>& explanation) {
   Json json = summary_of(compilation.bundle);
   json["kernels"] = compilation.kernels;
   json["compiled"] = compilation.compiled;
   json["cache_hits"] = compilation.kernels - compilation.compiled;
   for (const artifact::Digest& key : compilation.model_keys)
     json["model_keys"].push_back(key.hex());
+  if (explanation) {
+    json["explanation"] = {
+        {"missed_keys", compilation.misses.size()},
+        {"nearest_key", explanation->nearest ? Json(explanation->nearest->hex()) : Json()},
+        {"differences", as_json(explanation->differences)}};
+  }
   return to_text(json);
 }
 

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "cli/explain/miss.h"
 #include "compiler/compile.h"
 
 // What `--json` prints. docs/command-line.md lists the fields, which are part of the public
 // surface.
 namespace stoker::cli {
 
-std::string json_report(const compiler::Compilation& compilation);
+std::string json_report(const compiler::Compilation& compilation,
+                        const std::optional<MissExplanation>& explanation);
 std::string json_report(const artifact::Bundle& bundle, const compiler::HotShape& shape,
                         bool with_source);
 

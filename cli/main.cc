@@ -8,6 +8,7 @@
 #include "cli/compile.h"
 #include "cli/doctor/doctor.h"
 #include "cli/exit_status.h"
+#include "cli/explain/explain.h"
 #include "cli/fleet/commands.h"
 #include "cli/hand_over.h"
 #include "cli/inspect.h"
@@ -58,6 +59,7 @@ void add_doctor_command(const Command& root) {
 void add_commands(const Command& root) {
   add_compile_command(root);
   add_inspect_command(root);
+  add_explain_command(root);
   for (const auto& [name, summary] : kRunnerCommands) root.add(name, summary, "");
   add_push_command(root);
   add_prewarm_command(root);

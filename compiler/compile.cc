@@ -7,6 +7,7 @@
 #include "artifact/program_codec.h"
 #include "artifact/validate.h"
 #include "compiler/codegen/generate.h"
+#include "compiler/key_parts.h"
 #include "compiler/keys.h"
 #include "compiler/planning/setup_steps.h"
 
@@ -18,14 +19,16 @@ using artifact::CacheEntry;
 using artifact::Kernel;
 using artifact::Variant;
 
-// A model's entry is its plan, its kernels' names a line each, then each kernel's source, cubin and
-// PTX. Stores keep a blob once, so the images cost nothing beside the kernels' own entries.
-constexpr size_t kHeadBlobs = 2;
+// A model's entry is its plan, its kernels' names a line each, the parts of its key, then each
+// kernel's source, cubin and PTX. Stores keep a blob once, so the images cost nothing beside the
+// kernels' own entries.
+constexpr size_t kHeadBlobs = kKeyPartsBlob + 1;
 constexpr size_t kBlobsPerKernel = 3;
 
 CacheEntry encode_entry(const Variant& variant, const std::vector<Kernel>& kernels,
-                        Architecture architecture, const KernelBuilds& builds) {
-  CacheEntry entry{encode_program(variant.plan), ""};
+                        Architecture architecture, const Nvrtc& nvrtc, const KernelBuilds& builds) {
+  CacheEntry entry{encode_program(variant.plan), "",
+                   encode_key_parts(variant, architecture, tools_for(nvrtc, architecture))};
   for (const Kernel& kernel : kernels) {
     const KernelImages& images = builds.images(kernel.source, architecture);
     entry[1] += kernel.name + "\n";
@@ -151,12 +154,7 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
     }
   }
 
-  struct Miss {
-    artifact::Digest key;
-    size_t variant;
-    Architecture architecture;
-  };
-  std::vector<Miss> misses;
+  std::vector<Miss>& misses = result.misses;
   KernelBuilds builds(nvrtc);
   std::vector<std::vector<Kernel>> kernels;  // by variant
   artifact::CacheEntries hits =
@@ -191,7 +189,8 @@ Compilation compile(std::vector<CapturedModel> captures, const CompileOptions& o
   result.kernels = builds.size();
   artifact::CacheEntries fresh;
   for (const auto& [missed, index, architecture] : misses) {
-    fresh[missed] = encode_entry(bundle.variants[index], kernels[index], architecture, builds);
+    fresh[missed] =
+        encode_entry(bundle.variants[index], kernels[index], architecture, nvrtc, builds);
   }
   if (!fresh.empty()) cache.put(fresh);
 

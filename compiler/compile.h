@@ -21,9 +21,17 @@ struct CompileOptions {
   PassObserver observer;  // makes the passes run even on a hit
 };
 
+// A model key that the cache lacked.
+struct Miss {
+  artifact::Digest key;
+  size_t variant = 0;
+  artifact::Architecture architecture;
+};
+
 struct Compilation {
   artifact::Bundle bundle;
   std::vector<artifact::Digest> model_keys;  // for each variant, for each architecture
+  std::vector<Miss> misses;                  // in the same order
   // Over all architectures.
   size_t kernels = 0;
   size_t compiled = 0;
