@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -202,6 +203,43 @@ def test_the_nearest_is_taken_and_its_names_are_not_shown(export):
     assert explanation["nearest_key"] == nearest["model_keys"][0]
     assert told(explanation) == [("signature", "", "input #0 is now called tokens", 1)]
     assert told(explain()) == [("signature", "", "input secret is now called tokens", 1)]
+
+
+def test_entries_hold_no_names_and_no_lines(export, store):
+    build(export(), "a.stk")
+    contents = subprocess.check_output(["zstd", "-dc", *store.glob("blobs/*/*")])
+    assert b"stoker key parts" in contents
+    for private in b"tokens", b"layers.0", b"model.py":
+        assert private not in contents
+
+
+def test_an_edit_in_a_branch_after_a_size_that_depends_on_data(tmp_path):
+    def model(function):
+        return lambda x: torch.cond(x.nonzero().sum() > 0, lambda y: y.sin(), function, [x])
+
+    for name, function in ("a", lambda y: y.cos()), ("b", lambda y: y.exp()):
+        archive = harness.export(model(function), tmp_path / name, [torch.ones(4)])[1]
+        explanation = build(archive, f"{name}.stk")["explanation"]
+    for report in explanation, explain():
+        ((kind, _, message, _),) = told(report)
+        assert (kind, message) == ("operator", "aten.cos.default -> aten.exp.default")
+
+
+def test_variants_correspond_by_their_inputs_in_a_release_too(tmp_path):
+    def archive(function, size):
+        folder = tmp_path / f"{function.__name__}{size}"
+        return harness.export(function, folder, [torch.ones(size)])[1]
+
+    harness.compile_archives([archive(torch.sin, size) for size in (4, 8)], "a.stk")
+    harness.compile_archives([archive(torch.cos, size) for size in (2, 8, 4)], "b.stk")
+    with Stoker(tmp_path / "server") as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STOKER_CACHE_URL", server.url)
+        harness.run_stoker("push", "search:v1", "a.stk")
+        report = explain("stoker://search:v1/a")
+    assert [message for _, _, message, _ in told(report)] == [
+        "added a variant for args_0: float32[2]",
+        "aten.sin.default -> aten.cos.default",
+    ]
 
 
 def test_a_server_alone_explains_a_miss(export, tmp_path):
