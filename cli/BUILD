@@ -23,11 +23,13 @@ stoker_cc_library(
 stoker_cc_library(
     name = "bundle_facts",
     srcs = [
+        "example_shape.cc",
         "graph_nodes.cc",
         "kernel_uses.cc",
         "plan_summary.cc",
     ],
     hdrs = [
+        "example_shape.h",
         "graph_nodes.h",
         "kernel_uses.h",
         "plan_summary.h",
@@ -38,6 +40,7 @@ stoker_cc_library(
         "//artifact:error",
         "//artifact:overloaded",
         "//client/simulator:image",
+        "//compiler",
         "@stoker_deps//:fmt",
     ],
 )
@@ -51,6 +54,7 @@ stoker_cc_binary(
         ],
         exclude = [
             "command.*",
+            "example_shape.*",
             "exit_status.*",
             "graph_nodes.*",
             "kernel_uses.*",
@@ -72,6 +76,7 @@ stoker_cc_binary(
         "//cli/doctor",
         "//cli/explain",
         "//cli/fleet",
+        "//cli/page",
         "//cli/release",
         "//cli/serve",
         "//client/cache",

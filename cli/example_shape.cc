@@ -36,6 +36,14 @@ std::vector<int64_t> example_sizes(const artifact::Signature& signature,
   return sizes;
 }
 
+std::string at_sizes(const artifact::Signature& signature, std::span<const int64_t> sizes) {
+  std::string text;
+  for (size_t id = 0; id < sizes.size(); ++id) {
+    text += fmt::format("{}{}={}, ", id == 0 ? "at " : "", signature.symbols[id].name, sizes[id]);
+  }
+  return text;
+}
+
 std::optional<Traffic> traffic_of(std::span<const artifact::Launch* const> launches,
                                   std::span<const int64_t> sizes) {
   try {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,9 @@ compiler::HotShape parse_shape(std::string_view text, const artifact::Bundle& bu
 // By symbol: the size asked for, or else 1,024, or the nearest that its range has.
 std::vector<int64_t> example_sizes(const artifact::Signature& signature,
                                    const compiler::HotShape& asked);
+
+// "at batch=8, seq=128, ", to start a clause with; empty if there are no sizes.
+std::string at_sizes(const artifact::Signature& signature, std::span<const int64_t> sizes);
 
 // What some launches load and store, and the same if they met each element once.
 struct Traffic {

@@ -13,6 +13,7 @@
 #include "cli/example_shape.h"
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
+#include "cli/page/page.h"
 #include "cli/plan_summary.h"
 #include "client/release/open_model.h"
 
@@ -26,6 +27,7 @@ struct InspectArguments {
   bool source = false;
   std::filesystem::path extract;
   std::string shape;
+  bool html = false;
   bool json = false;
 };
 
@@ -68,12 +70,6 @@ void print_kernel(const artifact::Kernel& kernel, const KernelUse& use,
   }
 }
 
-std::string counts(const PlanSummary& summary) {
-  return fmt::format("{}, {} and {}", counted(summary.launches, "launch"),
-                     counted(total(summary.library_calls), "library call"),
-                     counted(total(summary.fallbacks), "fallback"));
-}
-
 void print_steps(const Bundle& bundle, const artifact::Variant& variant, Phase phase,
                  std::span<const int64_t> sizes) {
   const PlanSummary summary = summarize(variant, phase);
@@ -89,33 +85,29 @@ void print_steps(const Bundle& bundle, const artifact::Variant& variant, Phase p
 
 void print_variant(const Bundle& bundle, size_t index, const compiler::HotShape& asked) {
   const artifact::Variant& variant = bundle.variants[index];
-  fmt::print("\nVariant {} of {}{}, graph {:.16}\n", index + 1, bundle.variants.size(),
-             variant.specialized ? " (a hot shape)" : "", variant.graph_hash.hex());
+  fmt::print("\n{}\n", variant_title(bundle, index));
   const PlanSummary summary = summarize(variant);
-  fmt::print("  {}, compiled into {}\n", counted(variant.origins.size(), "node"), counts(summary));
+  fmt::print("  {}, compiled into {}\n", counted(variant.origins.size(), "node"),
+             describe(summary));
   if (variant.plan.setup_steps > 0) {
-    fmt::print("  after {}, once at load\n", counts(summarize(variant, Phase::kSetup)));
+    fmt::print("  after {}, once at load\n", describe(summarize(variant, Phase::kSetup)));
   }
 
   const std::vector<int64_t> sizes = example_sizes(variant.signature, asked);
-  std::string shape;
-  for (size_t id = 0; id < sizes.size(); ++id) {
-    shape += fmt::format("{}{}={}, ", id == 0 ? "at " : "", variant.signature.symbols[id].name,
-                         sizes[id]);
-  }
-  print_traffic(fmt::format("  {}a call's kernels move", shape), summary.kernel_launches, sizes);
+  print_traffic(fmt::format("  {}a call's kernels move", at_sizes(variant.signature, sizes)),
+                summary.kernel_launches, sizes);
 
   fmt::print("\n  Guards\n    {}\n", fmt::join(describe_guards(variant.signature), "\n    "));
   print_steps(bundle, variant, Phase::kCall, sizes);
   print_steps(bundle, variant, Phase::kSetup, sizes);
 }
 
-// All kernels start with the same device functions, which are shown once.
+// The prelude is shown once.
 void print_sources(const Bundle& bundle) {
   std::string_view shown;
   for (const artifact::Kernel& kernel : bundle.kernels) {
     const std::string_view source = kernel.source;
-    const std::string_view prelude = source.substr(0, source.find("extern \"C\""));
+    const std::string_view prelude = prelude_of(kernel);
     if (prelude != shown) fmt::print("\n{}", shown = prelude);
     fmt::print("\n{}", source.substr(prelude.size()));
   }
@@ -125,12 +117,7 @@ void print_report(const Bundle& bundle, const InspectArguments& arguments,
                   const compiler::HotShape& shape) {
   fmt::print("{}{}\n", arguments.bundle.filename().string(),
              bundle.target.empty() ? "" : ", from " + bundle.target);
-  fmt::print("  {} for {}{}, built with CUDA {}.{}\n", counted(bundle.kernels.size(), "kernel"),
-             to_string(bundle.architectures),
-             bundle.ptx_architecture
-                 ? " and as PTX for " + bundle.ptx_architecture->name() + " and later"
-                 : "",
-             bundle.cuda_version / 1000, bundle.cuda_version % 1000 / 10);
+  fmt::print("  {}\n", describe_kernels(bundle));
   const artifact::Signature& signature = general_variant(bundle).signature;
   fmt::print("  takes {}, and holds {}\n", counted(signature.weights.size(), "weight"),
              counted(signature.constants.size(), "constant"));
@@ -155,11 +142,14 @@ void extract(const Bundle& bundle, const std::filesystem::path& folder) {
 }
 
 void inspect(const InspectArguments& arguments) {
+  if (arguments.html && arguments.json) throw UsageError("give --html or --json, not both.");
   const Bundle bundle = client::open_model(arguments.bundle, "", /*wants_weights=*/false).bundle;
   const compiler::HotShape shape = parse_shape(arguments.shape, bundle);
   if (!arguments.extract.empty()) extract(bundle, arguments.extract);
   if (arguments.json) {
     fmt::print("{}\n", json_report(bundle, shape, arguments.source));
+  } else if (arguments.html) {
+    fmt::print("{}", bundle_page(bundle, arguments.bundle.filename().string(), shape));
   } else {
     print_report(bundle, arguments, shape);
   }
@@ -169,7 +159,7 @@ void inspect(const InspectArguments& arguments) {
 
 void add_inspect_command(const Command& root) {
   const Command command = root.add("inspect", "Show a bundle's guards, kernels and calls",
-                                   "stoker inspect encoder.stk --source");
+                                   "stoker inspect encoder.stk --html > encoder.html");
   InspectArguments& arguments = command.runs(inspect);
   command
       .option("bundle", "M.stk", &arguments.bundle,
@@ -179,6 +169,7 @@ void add_inspect_command(const Command& root) {
   command.option("--extract", "DIR", &arguments.extract,
                  "Write the sources, cubins and PTX into a folder");
   command.option("--shape", "NAME=SIZE,...", &arguments.shape, "The sizes at which to count bytes");
+  command.flag("--html", &arguments.html, "Print one web page, with the graph coloured by kernel");
   command.json_flag(&arguments.json);
 }
 

@@ -42,6 +42,10 @@ std::map<artifact::Architecture, client::simulator::ImageKernel> resources_of(
   return resources;
 }
 
+std::string_view prelude_of(const artifact::Kernel& kernel) {
+  return std::string_view(kernel.source).substr(0, kernel.source.find("extern \"C\""));
+}
+
 std::vector<std::string> describe_guards(const artifact::Signature& signature) {
   std::vector<std::string> lines;
   std::set<artifact::SymbolId> symbols;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "artifact/bundle.h"
@@ -26,6 +27,9 @@ std::vector<KernelUse> kernel_uses(const artifact::Bundle& bundle, const artifac
 // Registers, spills and shared memory, by architecture, as the cubins state them.
 std::map<artifact::Architecture, client::simulator::ImageKernel> resources_of(
     const artifact::Kernel& kernel);
+
+// The device functions that its source, like all the others, starts with.
+std::string_view prelude_of(const artifact::Kernel& kernel);
 
 // The validity guards, a line each: inputs' types, sizes' ranges, then the rest.
 std::vector<std::string> describe_guards(const artifact::Signature& signature);

@@ -1,5 +1,7 @@
 #include "cli/plan_summary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 
@@ -46,6 +48,31 @@ int total(const std::map<std::string, int>& calls) {
 
 const artifact::Variant& general_variant(const artifact::Bundle& bundle) {
   return *std::ranges::find(bundle.variants, false, &artifact::Variant::specialized);
+}
+
+std::string describe(const PlanSummary& summary) {
+  return fmt::format("{}, {} and {}", counted(summary.launches, "launch"),
+                     counted(total(summary.library_calls), "library call"),
+                     counted(total(summary.fallbacks), "fallback"));
+}
+
+std::string variant_title(const artifact::Bundle& bundle, size_t index) {
+  const artifact::Variant& variant = bundle.variants[index];
+  return fmt::format("Variant {} of {}{}, graph {:.16}", index + 1, bundle.variants.size(),
+                     variant.specialized ? " (a hot shape)" : "", variant.graph_hash.hex());
+}
+
+std::string describe_kernels(const artifact::Bundle& bundle) {
+  return fmt::format("{} for {}{}, built with {}", counted(bundle.kernels.size(), "kernel"),
+                     to_string(bundle.architectures),
+                     bundle.ptx_architecture
+                         ? " and as PTX for " + bundle.ptx_architecture->name() + " and later"
+                         : "",
+                     cuda_name(bundle.cuda_version));
+}
+
+std::string cuda_name(int version) {
+  return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
 }
 
 std::string counted(size_t count, const std::string& noun) {

@@ -13,10 +13,20 @@ stoker_embed(
 )
 
 stoker_cc_library(
+    name = "html",
+    hdrs = ["html.h"],
+    visibility = ["//cli/page:__pkg__"],
+)
+
+stoker_cc_library(
     name = "operation",
     srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["html.h"],
+    ),
     deps = [
+        ":html",
         ":page_files",
         "//artifact:digest",
         "//artifact:error",

@@ -27,10 +27,6 @@ std::string change(std::string_view before, std::string_view after) {
   return fmt::format("{} -> {}", before, after);
 }
 
-std::string cuda_name(int version) {
-  return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
-}
-
 void print_differences(const Differences& differences, size_t reused, size_t kernels) {
   constexpr size_t kShownOfEachKind = 10;
   size_t width = 0;

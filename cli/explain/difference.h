@@ -24,9 +24,6 @@ void add(Differences& differences, Difference difference);
 // "A -> B", or if one is empty "added B" or "removed A".
 std::string change(std::string_view before, std::string_view after);
 
-// "CUDA 13.0" for 13000.
-std::string cuda_name(int version);
-
 // The first few of each kind, indented, and then the count of kernels.
 void print_differences(const Differences& differences, size_t reused, size_t kernels);
 

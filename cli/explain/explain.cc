@@ -13,6 +13,7 @@
 #include "cli/explain/difference.h"
 #include "cli/explain/variant_differences.h"
 #include "cli/kernel_uses.h"
+#include "cli/plan_summary.h"
 #include "client/release/open_model.h"
 
 namespace stoker::cli {
