@@ -77,7 +77,7 @@ Plans Orders::plans() {
     plan.names.insert(record.substr(first + 1, last - first - 1));
     if (value != kCancelled) plan.orders.push_back(artifact::fleet::decode<Order>(value));
   }
-  // Two that were placed at once may have one sequence. Every server then picks the same.
+  // Two may have one sequence, if a turn has lapsed. Every server then picks the same.
   for (auto& [space, plan] : plans) {
     std::ranges::sort(plan.orders, {}, [](const Order& o) { return std::tie(o.sequence, o.id); });
   }
@@ -85,6 +85,7 @@ Plans Orders::plans() {
 }
 
 Order Orders::place(const std::string& space, Order order) {
+  const Turn turn(storage_.index(), space + "/orders");
   const std::vector<Order> earlier = plans()[space].orders;
   order.id = artifact::random_name();
   order.sequence = earlier.empty() ? 1 : earlier.back().sequence + 1;
@@ -105,6 +106,7 @@ Order Orders::place(const std::string& space, Order order) {
 }
 
 size_t Orders::cancel(const std::string& space, const std::string& name, const Labels& selector) {
+  const Turn turn(storage_.index(), space + "/orders");
   std::vector<Order> orders = plans()[space].orders;
   std::erase_if(orders, [&](const Order& order) { return !is_within(order, name, selector); });
   if (orders.empty()) return 0;

@@ -2,8 +2,14 @@ load("//bazel/private:cc.bzl", "stoker_cc_library")
 
 stoker_cc_library(
     name = "releases",
-    srcs = ["releases.cc"],
-    hdrs = ["releases.h"],
+    srcs = [
+        "releases.cc",
+        "turn.cc",
+    ],
+    hdrs = [
+        "releases.h",
+        "turn.h",
+    ],
     visibility = [
         "//cache_server:__subpackages__",
         "//tests:__subpackages__",

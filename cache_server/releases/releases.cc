@@ -93,6 +93,7 @@ std::optional<Digest> Releases::publish(const SignedRelease& release) {
   storage_.replace({items.front(), release.envelope.frames.at(release.digest())});
   if (storage_.find(items, Detail::kWithoutData).size() < items.size()) refuse_incomplete(release);
 
+  const Turn turn = take_turn(reference.name);
   const std::string name = record_name(reference.name, release.digest().hex());
   const std::string before = storage_.records().get(kReleasesTable, name);
   Record record = before.empty() ? new_record(release) : Record::decode(before);
@@ -105,7 +106,7 @@ std::optional<Digest> Releases::publish(const SignedRelease& release) {
     if (before.empty()) storage_.records().set(kReleasesTable, name, "");
     refuse_incomplete(release);
   }
-  // A removal in between would have left the tag pointing at nothing.
+  // Copying a pin to S3 can outlast the turn, and then a removal may have come in between.
   if (storage_.records().get(kReleasesTable, name).empty()) {
     storage_.records().set(kReleasesTable, name, record.encode());
   }
@@ -113,6 +114,7 @@ std::optional<Digest> Releases::publish(const SignedRelease& release) {
 }
 
 void Releases::remove(const Reference& reference) {
+  const Turn turn = take_turn(reference.name);
   const std::optional<Digest> digest = resolve(reference.unresolved());
   if (!digest || reference.digest.value_or(*digest) != *digest) refuse_unknown(reference);
   const std::string name = record_name(reference.name, digest->hex());
@@ -124,9 +126,11 @@ void Releases::remove(const Reference& reference) {
   for (const auto& [leaf, pinned] : pins_of(reference.name)) {
     if (pinned != *digest) continue;
     if (!reference.tag.empty()) return;
-    throw Refusal(409, leaf.starts_with(kHoldMark)
-                           ? "it is in use by " + leaf.substr(1)
-                           : "it has the tag " + leaf + "; delete or move that first");
+    throw Refusal(
+        409, leaf.starts_with(kHoldMark)
+                 ? "nodes are ordered to hold it; order another, or run `stoker fleet cancel " +
+                       reference.name + "`"
+                 : "it has the tag " + leaf + "; delete or move that first");
   }
   storage_.records().set(kReleasesTable, name, "");
 }
@@ -161,6 +165,7 @@ std::string Releases::list(const std::string& name) {
 }
 
 void Releases::hold(const Reference& reference, const std::string& holder) {
+  const Turn turn = take_turn(reference.name);
   const SignedRelease release = SignedRelease::open(reference, get(reference));
   if (!pin(storage_, record_name(reference.name, kHoldMark + holder), items_of(release))) {
     refuse_incomplete(release);
@@ -169,6 +174,10 @@ void Releases::hold(const Reference& reference, const std::string& holder) {
 
 void Releases::let_go(const std::string& name, const std::string& holder) {
   unpin(storage_, record_name(name, kHoldMark + holder));
+}
+
+Turn Releases::take_turn(const std::string& name) {
+  return {storage_.index(), space_ + "/releases/" + name};
 }
 
 std::string Releases::record_name(const std::string& name, const std::string& leaf) const {

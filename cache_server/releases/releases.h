@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "artifact/release/signed_release.h"
+#include "cache_server/releases/turn.h"
 #include "cache_server/storage/storage.h"
 
 namespace stoker::cache_server {
@@ -37,6 +38,7 @@ class Releases {
   void let_go(const std::string& name, const std::string& holder);
 
  private:
+  Turn take_turn(const std::string& name);
   std::string record_name(const std::string& name, const std::string& leaf) const;
   Names items_of(const artifact::SignedRelease& release) const;
   std::optional<artifact::Digest> resolve(const Reference& reference);
