@@ -142,6 +142,7 @@ LocalUsage measure(const StoreDirectory& directory) {
 }
 
 LocalUsage evict(const StoreDirectory& directory, uint64_t max_bytes) {
+  const LocalReleases::Hold under_way = LocalReleases(directory).begin_eviction();
   // A release is stored ahead of its parts, so in this order none of them seems to have no owner.
   std::map<fs::path, StoredFile> unclaimed = parts_in(directory);
   std::vector<Owner> owners = entries_in(directory);

@@ -45,6 +45,20 @@ std::string name_of(const Pieces& pieces) {
   return Digest::of(digests).hex();
 }
 
+// Waits for it, and goes without where the file system has no locks.
+LocalReleases::Hold lock(const fs::path& path, int kind) {
+  auto file = std::make_shared<FileDescriptor>(path, O_RDONLY);
+  while (*file && flock(file->get(), kind) != 0 && errno == EINTR) {
+  }
+  return file;
+}
+
+bool is_pinned(const std::vector<LocalPin>& pins, const ReleaseReference& reference) {
+  return std::ranges::any_of(pins, [&](const LocalPin& pin) {
+    return pin.reference.without_tag() == reference.without_tag();
+  });
+}
+
 }  // namespace
 
 std::optional<SignedRelease> LocalReleases::find(const ReleaseReference& reference) const {
@@ -68,13 +82,20 @@ std::optional<SignedRelease> LocalReleases::read(const fs::path& manifest_file) 
 }
 
 LocalReleases::Hold LocalReleases::add(const SignedRelease& release) const {
-  const fs::path path = manifest_path(release.reference);
-  store(path, release.reference.without_tag().text() + "\n" + encode_batch(release.envelope));
-  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Fails if the store is read-only.
-  Hold hold = std::make_shared<FileDescriptor>(path, O_RDONLY);
-  // `is_kept` has the other kind of lock for only a moment.
-  if (*hold) flock(hold->get(), LOCK_SH);
-  return hold;
+  const auto store_and_hold = [&] {
+    const fs::path path = manifest_path(release.reference);
+    store(path, release.reference.without_tag().text() + "\n" + encode_batch(release.envelope));
+    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Fails if the store is read-only.
+    return lock(path, LOCK_SH);  // `is_kept` has the other kind for only a moment.
+  };
+  if (Hold hold = store_and_hold(); is_pinned(pins(), release.reference)) return hold;
+  // An eviction that is under way may have chosen it, or files that it shares. A later one cannot.
+  const Hold between_evictions = lock(directory_.root(), LOCK_EX);
+  return store_and_hold();
+}
+
+LocalReleases::Hold LocalReleases::begin_eviction() const {
+  return lock(directory_.root(), LOCK_SH);
 }
 
 std::vector<SignedRelease> LocalReleases::list() const {
@@ -127,9 +148,7 @@ bool LocalReleases::is_kept(const ReleaseReference& reference) const {
       file && flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return true;
   }
-  return std::ranges::any_of(pins(), [&](const LocalPin& pin) {
-    return pin.reference.without_tag() == reference.without_tag();
-  });
+  return is_pinned(pins(), reference);
 }
 
 std::set<fs::path> LocalReleases::paths_of(const Release& release) const {

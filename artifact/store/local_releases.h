@@ -37,6 +37,8 @@ class LocalReleases {
   std::optional<SignedRelease> find(const ReleaseReference& reference) const;
   // Stores the manifest, unless it is here already, and marks the release used.
   Hold add(const SignedRelease& release) const;
+  // While the result lives, `add` waits, unless its release is pinned. Other evictions do not.
+  Hold begin_eviction() const;
 
   // What a tag means on this machine, and so offline.
   std::optional<Digest> resolve(const ReleaseReference& tagged) const;

@@ -73,6 +73,9 @@ void print_pushed(const client::Pushed& pushed, bool as_json) {
     fmt::print(stderr, "The tag has moved. To move it back: stoker release tag {} {}\n",
                short_text(previous), pushed.reference.tag);
   }
+  if (pushed.reference.tag.empty()) {
+    warn("the server may evict a release that has no tag. `stoker release tag` gives it one.");
+  }
   if (!as_json) return fmt::print("{}\n", short_text(pushed.reference.without_tag()));
   json report = report_of(pushed.reference, pushed.transferred);
   report["previous"] = pushed.previous ? json(digest_text(*pushed.previous)) : json();

@@ -131,7 +131,9 @@ fs::path Fetcher::weights(const std::string& model) {
 void Fetcher::refuse_absent(const std::string& what) const {
   std::vector<std::string> tags;
   for (const artifact::ReleaseReference& tag : local_.tags()) {
-    if (!hold_ && tags.size() < kMaxTagsShown) tags.push_back(tag.unresolved().text());
+    // A tag outlives the eviction of its release.
+    if (!hold_ && tags.size() < kMaxTagsShown && local_.find(tag))
+      tags.push_back(tag.unresolved().text());
   }
   throw ReleaseError(
       Failure::kNotFound,

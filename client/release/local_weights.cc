@@ -26,9 +26,18 @@ using artifact::WeightsFile;
 // and synced gets this time of modification, which any write to it replaces.
 constexpr time_t kCheckedTime = 1'000'000'000;
 
-void mark_checked(const fs::path& path) {
+// Never by its path, which may by now be that of another process's download.
+void mark_checked(const LargeFile& file) {
+  if (fsync(file.descriptor()) != 0) artifact::throw_file_error("sync", file.path());
   const std::array<timespec, 2> times{{{kCheckedTime, 0}, {kCheckedTime, 0}}};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);  // If it fails, the next load checks again.
+  futimens(file.descriptor(), times.data());  // If it fails, the next load checks again.
+}
+
+bool is_at_its_path(const LargeFile& file) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file.descriptor(), &opened) == 0 && stat(file.path().c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
 }
 
 struct Place {
@@ -85,12 +94,7 @@ std::unique_ptr<LargeFile> lock_partial(const fs::path& path, const std::stop_to
       pause_for(std::chrono::milliseconds(50), stop);
     }
     // Whoever held the lock may have given the file its final name.
-    struct stat locked{};
-    struct stat named{};
-    if (fstat(file->descriptor(), &locked) == 0 && stat(path.c_str(), &named) == 0 &&
-        locked.st_ino == named.st_ino) {
-      return file;
-    }
+    if (is_at_its_path(*file)) return file;
   }
 }
 
@@ -153,21 +157,21 @@ void obtain_file(const LocalReleases& local, const WeightsFile& file, Transfer& 
                  const std::stop_token& stop) {
   const fs::path path = local.path_of(file);
   if (has_checked(local, file)) return;
-  if (!is_sound(path, file)) {
-    const std::unique_ptr<LargeFile> partial = lock_partial(local.partial_path_of(file), stop);
-    if (has_checked(local, file)) {
-      fs::remove(partial->path());
-      return;
-    }
-    complete(*partial, file, local, transfer, stop);
-    fs::resize_file(partial->path(), size_of(file.pieces));
-    artifact::sync_path(partial->path());
-    mark_checked(partial->path());
-    fs::rename(partial->path(), path);
-  } else {
-    artifact::sync_path(path);
-    mark_checked(path);
+  if (is_sound(path, file)) return mark_checked(LargeFile(path));
+  const std::unique_ptr<LargeFile> partial = lock_partial(local.partial_path_of(file), stop);
+  if (has_checked(local, file)) {
+    fs::remove(partial->path());
+    return;
   }
+  complete(*partial, file, local, transfer, stop);
+  if (ftruncate(partial->descriptor(), static_cast<off_t>(size_of(file.pieces))) != 0) {
+    artifact::throw_file_error("write", partial->path());
+  }
+  mark_checked(*partial);
+  if (!is_at_its_path(*partial)) {
+    throw Error(partial->path().string() + " was removed while it was downloaded. Try again.");
+  }
+  fs::rename(partial->path(), path);
 }
 
 void link(const fs::path& target, const fs::path& name) {
@@ -186,6 +190,12 @@ bool has_checked(const LocalReleases& local, const WeightsFile& file) {
   struct stat status{};
   return stat(local.path_of(file).c_str(), &status) == 0 && status.st_mtime == kCheckedTime &&
          std::cmp_equal(status.st_size, size_of(file.pieces));
+}
+
+bool has_links(const LocalReleases& local, const std::vector<WeightsFile>& checkpoint) {
+  const fs::path folder = local.folder_of(checkpoint);
+  return std::ranges::all_of(
+      checkpoint, [&](const WeightsFile& file) { return fs::exists(folder / file.name); });
 }
 
 fs::path obtain_weights(const LocalReleases& local, const std::vector<WeightsFile>& checkpoint,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/release/fetcher.h"
+#include "client/release/local_weights.h"
 #include "client/runtime/kernel_set.h"
 
 namespace stoker::client {
@@ -86,12 +87,6 @@ Prewarmed prewarm(const ReleaseReference& reference, const CacheSettings& settin
   const artifact::SignedRelease& release = fetcher.release();
   const ReleaseParts parts = parts_for(release.release, options.gpus);
   fetch_and_prove(fetcher, parts, options);
-  // An eviction that began before the release was held may have taken a blob that was here already.
-  for (const auto& [model, wanted] : parts) {
-    if (find_lack(fetcher.local(), release.release, {{model, wanted}}).blobs.empty()) continue;
-    fetcher.bundle(model, wanted.images);
-    fetcher.weights(model);
-  }
   require_running(options.stop);
   fetcher.local().pin({options.holder, release.reference});
   if (!reference.tag.empty()) fetcher.local().set_tag(release.reference);
@@ -112,8 +107,12 @@ bool is_prewarmed(const ReleaseReference& reference, const CacheSettings& settin
   const artifact::LocalReleases local = local_releases(settings);
   const ReleaseReference full = qualified(reference, settings);
   const std::optional<artifact::SignedRelease> held = local.find(full);
+  const auto can_open_weights = [&](const auto& model) {
+    return has_links(local, model.second.weights);
+  };
   return held && (full.tag.empty() || local.resolve(full) == held->digest()) &&
-         find_lack(local, held->release, parts_for(held->release, gpus)).blobs.empty();
+         find_lack(local, held->release, parts_for(held->release, gpus)).blobs.empty() &&
+         std::ranges::all_of(held->release.models, can_open_weights);
 } catch (const std::runtime_error&) {
   return false;
 }

@@ -114,6 +114,16 @@ def test_a_pin_outlasts_gc_and_the_limit_until_it_is_removed(ci, node, models, t
     assert (node.blobs(), node.weights(), node.tags("--local")) == (set(), [], {})
 
 
+def test_an_evicted_release_is_not_offered(ci, node, models):
+    ci.run("push", "search:v1", models.old.bundle)
+    ci.run("push", "search:v2", models.new.bundle)
+    node.run("inspect", "stoker://search:v1/scorer")
+    node.prewarm("search:v2")
+    node.run("gc", "--max-size", "0")
+    refusal = node.refusal("inspect", "stoker://search:v1/scorer", STOKER_OFFLINE=1)
+    assert "It has default/search:v2." in refusal
+
+
 def test_only_a_trusted_signature_will_do(ci, node, models, new_key):
     (key, public), (other_key, other_public) = new_key(), new_key()
     for signer in ("", other_key):

@@ -110,6 +110,13 @@ def test_files_that_a_replica_could_not_load_are_refused(ci, models, tmp_path):
     assert ci.tags() == {}
 
 
+def test_an_import_that_brings_no_tag_says_so(ci, models, tmp_path):
+    digest = ci.json("push", "search:v1", models.old.bundle)["digest"]
+    ci.run("release", "export", f"search@{digest}", "-o", tmp_path / "file")
+    assert "has no tag" in ci.run("release", "import", tmp_path / "file").stderr
+    assert "has no tag" not in ci.run("release", "import", tmp_path / "file", "search:v2").stderr
+
+
 def test_a_file_carries_a_signed_release_to_another_site(
     ci, new_machine, new_key, models, tmp_path
 ):

@@ -98,7 +98,7 @@ def test_within_its_disk_limit_the_oldest_gives_way_and_the_current_never(server
         assert kept(agent, "s2", "s3") == ["s2", "s3"]
 
 
-@pytest.mark.parametrize("lost", [".", "blobs", "weights"])
+@pytest.mark.parametrize("lost", [".", "blobs", "weights", "checkpoints"])
 def test_a_store_wiped_during_the_wait_is_filled_again_before_the_gate_opens(
     server, agent, tmp_path, lost
 ):
