@@ -170,18 +170,26 @@ TEST_F(ExecutorTest, ResultsHoldWhenALibraryChoosesOtherStrides) {
   EXPECT_EQ(values(model({x_})[0]), (Floats{-7, -10, -15, -22}));
 }
 
-TEST_F(ExecutorTest, AResultThatAliasesAnOperandGetsItsOwnMemory) {
+TEST_F(ExecutorTest, AFallbacksViewOfAnInputViewsTheCallersTensor) {
   const BufferId x = b.input("x", floats({2, 2}));
   const BufferId same = b.call("aten.contiguous.default", {{"self", whole(x)}}, floats({2, 2}));
-  const BufferId from_arena =
-      b.call("aten.alias.default", {{"self", whole(negate(x, floats({2, 2})))}}, floats({2, 2}));
   const BufferId first = b.buffer(floats({2}));
   b.call("aten.unbind.int", {{"self", whole(x)}}, {BufferResult{first}, artifact::Ignored{}});
-  Model model = load(b.finish({whole(from_arena), whole(same), whole(first)}));
+  Model model = load(b.finish({whole(same), whole(first)}));
   const std::vector<at::Tensor> outputs = model({x_});
-  EXPECT_EQ(values(outputs[0]), values(-x_));
-  for (const at::Tensor& output : outputs) output.zero_();
-  EXPECT_EQ(values(x_), (Floats{1, 2, 3, 4}));
+  outputs[0].neg_();
+  outputs[1].zero_();
+  EXPECT_EQ(values(x_), (Floats{0, 0, -3, -4}));
+  EXPECT_FALSE(model({x_.t()})[0].is_alias_of(x_));
+}
+
+TEST_F(ExecutorTest, AResultThatAliasesTheArenaGetsItsOwnMemory) {
+  const BufferId negated = negate(b.input("x", floats({2, 2})), floats({2, 2}));
+  Model model = load(
+      b.finish({whole(b.call("aten.alias.default", {{"self", whole(negated)}}, floats({2, 2})))}));
+  const at::Tensor first = model({x_})[0];
+  model({x_ * 10});
+  EXPECT_EQ(values(first), (Floats{-1, -2, -3, -4}));
 }
 
 TEST_F(ExecutorTest, RefusesAResultOfAnotherType) {
