@@ -91,6 +91,12 @@ stoker_cc_library(
 )
 
 stoker_cc_library(
+    name = "authorities",
+    srcs = ["authorities.cc"],
+    hdrs = ["authorities.h"],
+)
+
+stoker_cc_library(
     name = "signing",
     srcs = ["signing.cc"],
     hdrs = ["signing.h"],

@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "artifact/error.h"
+#include "artifact/store/authorities.h"
 
 namespace stoker::cache_server {
 namespace {
@@ -54,10 +55,10 @@ RedisTls::RedisTls(const std::filesystem::path& ca_file)
   ensure(settings_ != nullptr, "OpenSSL could not start");
   SSL_CTX_set_min_proto_version(settings_.get(), TLS1_2_VERSION);
   SSL_CTX_set_verify(settings_.get(), SSL_VERIFY_PEER, nullptr);
-  if (ca_file.empty()) {
-    SSL_CTX_set_default_verify_paths(settings_.get());
-  } else if (SSL_CTX_load_verify_file(settings_.get(), ca_file.c_str()) != 1) {
-    throw Error("cannot read PEM certificates from " + ca_file.string());
+  const artifact::Authorities trusted(ca_file);
+  if (SSL_CTX_load_verify_locations(settings_.get(), trusted.file(), trusted.folders()) != 1) {
+    throw Error(std::string("cannot read PEM certificates from ") +
+                (trusted.file() != nullptr ? trusted.file() : trusted.folders()));
   }
 }
 

@@ -64,7 +64,8 @@ S3Address S3Address::parse(std::string_view url) {
   if (url.find('@') != std::string_view::npos) {
     refuse("holds credentials, which belong in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
   }
-  S3Address address{.region = first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1")};
+  S3Address address{.region = first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
+                    .ca_file = first_variable({"AWS_CA_BUNDLE"})};
   std::vector<std::string> parts = artifact::split(url.substr(scheme_end + 3), "/");
   std::string endpoint = first_variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"},
                                         "https://s3." + address.region + ".amazonaws.com");

@@ -11,6 +11,7 @@ struct S3Address {
   std::string bucket_url;  // Without a final slash.
   std::string prefix;      // Empty, or ending in a slash.
   std::string region;
+  std::string ca_file;  // Empty for the system's authorities.
 
   // s3://BUCKET[/PREFIX], or http[s]://HOST[:PORT]/BUCKET[/PREFIX]. Throws `UsageError`.
   static S3Address parse(std::string_view url);

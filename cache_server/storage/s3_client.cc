@@ -3,10 +3,11 @@
 #include <curl/curl.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <thread>
 #include <utility>
+
+#include "artifact/store/authorities.h"
 
 namespace stoker::cache_server {
 namespace {
@@ -61,9 +62,10 @@ class S3Client::Session {
     set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, kStallSeconds);
-    if (const char* const authorities = std::getenv("AWS_CA_BUNDLE")) {
-      set(CURLOPT_CAINFO, authorities);
-    }
+    set(CURLOPT_CAINFO, for_store_.file());
+    set(CURLOPT_CAPATH, for_store_.folders());
+    set(CURLOPT_PROXY_CAINFO, for_proxy_.file());
+    set(CURLOPT_PROXY_CAPATH, for_proxy_.folders());
     if (!request.range.empty()) add_header("Range: bytes=" + request.range);
     if (request.body) attach(*request.body);
     sign();
@@ -143,6 +145,8 @@ class S3Client::Session {
   }
 
   const S3Address& address_;
+  const artifact::Authorities for_store_{address_.ca_file};
+  const artifact::Authorities for_proxy_;
   std::unique_ptr<FILE, int (*)(FILE*)> file_{nullptr, std::fclose};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};

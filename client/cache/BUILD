@@ -43,6 +43,7 @@ stoker_cc_library(
     deps = [
         "//artifact:digest",
         "//artifact:error",
+        "//artifact/store:authorities",
         "//artifact/store:batch",
         "//artifact/store:settings_text",
         "//artifact/store:store_directory",

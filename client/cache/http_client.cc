@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "artifact/error.h"
+#include "artifact/store/authorities.h"
 #include "artifact/store/batch.h"
 
 namespace stoker::client {
@@ -123,7 +124,12 @@ HttpClient::HttpClient(ServerUrl url, const std::string& token, Patience patienc
   set(easy, CURLOPT_BUFFERSIZE, 256L << 10);
   set(easy, CURLOPT_NOSIGNAL, 1L);
   set(easy, CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a stuck name lookup.
-  if (!ca_file.empty()) set(easy, CURLOPT_CAINFO, ca_file.c_str());
+  const artifact::Authorities for_server(ca_file);
+  set(easy, CURLOPT_CAINFO, for_server.file());
+  set(easy, CURLOPT_CAPATH, for_server.folders());
+  const artifact::Authorities for_proxy;
+  set(easy, CURLOPT_PROXY_CAINFO, for_proxy.file());
+  set(easy, CURLOPT_PROXY_CAPATH, for_proxy.folders());
   if (url_.is_loopback) set(easy, CURLOPT_PROXY, "");
 }
 

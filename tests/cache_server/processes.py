@@ -177,6 +177,12 @@ class Valkey(Process):
         return self.call("PING") == "PONG"
 
 
+def tls_flags(port: int, certificate: Path, key: Path) -> list[object]:
+    """For a Valkey or a Sentinel."""
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key]
+    return ["--tls-port", port, *files, "--tls-auth-clients", "no"]
+
+
 class Sentinel(Valkey):
     def __init__(self, folder: Path, master: Valkey, *flags: object, master_port: int = 0) -> None:
         self.port = free_port()

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cache_server.processes import ROOT, S3_ACCOUNT, Sentinel, Stoker, Valkey, free_port, wait_until
+from cache_server.processes import ROOT, S3_ACCOUNT, Sentinel, Stoker, Valkey, free_port, tls_flags, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +31,6 @@ def test_redis(conforms, valkey):
 
 def test_sqlite_with_s3(conforms, s3):
     conforms(STOKER_TEST_S3=s3.url)
-
-
-def tls_flags(port, certificate, key):
-    files = ["--tls-cert-file", certificate, "--tls-key-file", key]
-    return ["--tls-port", port, *files, "--tls-auth-clients", "no"]
 
 
 def tls_valkey(folder, certificate, key):

@@ -15,6 +15,7 @@ stoker_cc_library(
 stoker_cc_test(
     name = "store_test",
     srcs = [
+        "authorities_test.cc",
         "batch_test.cc",
         "local_store_test.cc",
     ],
@@ -22,6 +23,7 @@ stoker_cc_test(
         ":fixtures",
         "//artifact:error",
         "//artifact:file",
+        "//artifact/store:authorities",
         "//artifact/store:batch",
         "//artifact/store:local_store",
     ],
