@@ -53,6 +53,28 @@ LocalReleases::Hold lock(const fs::path& path, int kind) {
   return file;
 }
 
+// A manifest can be fetched again. Nothing else says what a tag meant, or what must be kept.
+enum class Sync : uint8_t { kNo, kYes };
+
+void store(const StoreDirectory& directory, const fs::path& path, const std::string& contents,
+           Sync sync) {
+  if (read_stored_file(path) == contents) return;
+  directory.claim();
+  const bool is_first = !FileDescriptor(path.parent_path(), O_RDONLY);
+  StagedFile file = directory.stage(contents);
+  if (sync == Sync::kNo) return file.publish(path);
+  file.sync();
+  file.publish(path);
+  sync_path(path.parent_path());
+  if (is_first) directory.sync();
+}
+
+bool remove_for_good(const fs::path& path) {
+  if (!fs::remove(path)) return false;
+  sync_path(path.parent_path());
+  return true;
+}
+
 bool is_pinned(const std::vector<LocalPin>& pins, const ReleaseReference& reference) {
   return std::ranges::any_of(pins, [&](const LocalPin& pin) {
     return pin.reference.without_tag() == reference.without_tag();
@@ -84,7 +106,9 @@ std::optional<SignedRelease> LocalReleases::read(const fs::path& manifest_file) 
 LocalReleases::Hold LocalReleases::add(const SignedRelease& release) const {
   const auto store_and_hold = [&] {
     const fs::path path = manifest_path(release.reference);
-    store(path, release.reference.without_tag().text() + "\n" + encode_batch(release.envelope));
+    store(directory_, path,
+          release.reference.without_tag().text() + "\n" + encode_batch(release.envelope),
+          Sync::kNo);
     utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Fails if the store is read-only.
     return lock(path, LOCK_SH);  // `is_kept` has the other kind for only a moment.
   };
@@ -112,11 +136,11 @@ std::optional<Digest> LocalReleases::resolve(const ReleaseReference& tagged) con
 }
 
 void LocalReleases::set_tag(const ReleaseReference& resolved) const {
-  store(tag_path(resolved), resolved.text() + "\n");
+  store(directory_, tag_path(resolved), resolved.text() + "\n", Sync::kYes);
 }
 
 void LocalReleases::remove_tag(const ReleaseReference& tagged) const {
-  fs::remove(tag_path(tagged));
+  remove_for_good(tag_path(tagged));
 }
 
 std::vector<ReleaseReference> LocalReleases::tags() const {
@@ -129,10 +153,10 @@ std::vector<ReleaseReference> LocalReleases::tags() const {
 }
 
 void LocalReleases::pin(const LocalPin& pin) const {
-  store(pin_path(pin), pin.reference.text() + "\n" + pin.holder);
+  store(directory_, pin_path(pin), pin.reference.text() + "\n" + pin.holder, Sync::kYes);
 }
 
-bool LocalReleases::unpin(const LocalPin& pin) const { return fs::remove(pin_path(pin)); }
+bool LocalReleases::unpin(const LocalPin& pin) const { return remove_for_good(pin_path(pin)); }
 
 std::vector<LocalPin> LocalReleases::pins() const {
   std::vector<LocalPin> pins;
@@ -191,12 +215,6 @@ fs::path LocalReleases::tag_path(const ReleaseReference& reference) const {
 fs::path LocalReleases::pin_path(const LocalPin& pin) const {
   return directory_.root() / kPinsFolder /
          Digest::of_fields({pin.holder, pin.reference.unresolved().text()}).hex();
-}
-
-void LocalReleases::store(const fs::path& path, const std::string& contents) const {
-  if (read_stored_file(path) == contents) return;
-  directory_.claim();
-  directory_.stage(contents).publish(path);
 }
 
 }  // namespace stoker::artifact

@@ -21,7 +21,8 @@ struct LocalPin {
 
 // The releases in a local store: their manifests, tags and pins, and where their weights lie. Any
 // number of threads and processes may share it. References must have their namespace. A damaged
-// file counts as absent, and methods throw `Error` if they cannot write.
+// file counts as absent, and methods throw `Error` if they cannot write. Changes to tags and pins
+// survive a power cut.
 class LocalReleases {
  public:
   static constexpr std::string_view kManifestsFolder = "releases";
@@ -72,7 +73,6 @@ class LocalReleases {
   std::filesystem::path manifest_path(const ReleaseReference& reference) const;
   std::filesystem::path tag_path(const ReleaseReference& reference) const;
   std::filesystem::path pin_path(const LocalPin& pin) const;
-  void store(const std::filesystem::path& path, const std::string& contents) const;
 
   StoreDirectory directory_;
 };

@@ -68,6 +68,8 @@ stoker_cc_test(
     ],
     deps = [
         "//artifact:file",
+        "//artifact/store:local_releases",
+        "//artifact/store:local_store",
         "//cache_server:entry_cache",
         "//cache_server/releases",
         "//cache_server/storage",

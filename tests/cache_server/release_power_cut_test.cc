@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "artifact/compression.h"
+#include "artifact/store/local_releases.h"
+#include "artifact/store/local_store.h"
 #include "cache_server/http/message.h"
 #include "cache_server/releases/releases.h"
 #include "cache_server/storage/backends.h"
@@ -85,6 +87,50 @@ TEST(ReleasePowerCut, ATagIsTheOldOrTheNewAndAlwaysWhole) {
   }
   expect_move_to("no tag", [&] { releases.remove(kTag); });
   EXPECT_GT(cuts, 30);
+}
+
+TEST(ReleasePowerCut, ANodeKeepsItsTagsAndPins) {
+  const test::ScratchDirectory scratch;
+  fs::create_directory(scratch / "disk");
+  const auto store_on = [](const fs::path& disk) {
+    return artifact::LocalReleases(artifact::LocalStore(disk / "store").layout());
+  };
+  const auto state_of = [&](const fs::path& disk) {
+    std::string state;
+    for (const auto& tag : store_on(disk).tags()) state += "tag " + tag.text();
+    for (const auto& pin : store_on(disk).pins()) state += "pin " + pin.reference.text();
+    return state;
+  };
+  int cuts = 0;
+  std::set<std::string> found;
+  std::function<void()> cut;
+  const SyncedFiles files(scratch / "disk", [&] { cut(); });
+  cut = [&] {
+    for (const auto names : {SyncedFiles::Names::kSynced, SyncedFiles::Names::kAll}) {
+      const fs::path copy = scratch / std::to_string(++cuts);
+      files.cut_power(copy, names);
+      found.insert(state_of(copy));
+    }
+  };
+  const auto expect_old_or_new = [&](const std::function<void()>& change) {
+    const std::string before = state_of(scratch / "disk");
+    change();
+    const std::string after = state_of(scratch / "disk");
+    ASSERT_NE(after, before);
+    found.erase(before);
+    cut();
+    EXPECT_EQ(std::exchange(found, {}), std::set{after});
+  };
+
+  const artifact::LocalReleases store = store_on(scratch / "disk");
+  artifact::ReleaseReference tag = kTag;
+  for (const char* word : {"one", "two"}) {
+    tag.digest = artifact::Digest::of(word);
+    expect_old_or_new([&] { store.pin({"agent", tag}); });
+    expect_old_or_new([&] { store.set_tag(tag); });
+  }
+  expect_old_or_new([&] { store.unpin({"agent", tag}); });
+  expect_old_or_new([&] { store.remove_tag(tag); });
 }
 
 }  // namespace
