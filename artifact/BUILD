@@ -14,8 +14,14 @@ stoker_cc_library(
 
 stoker_cc_library(
     name = "digest",
-    srcs = ["digest.cc"],
-    hdrs = ["digest.h"],
+    srcs = [
+        "digest.cc",
+        "sha256.cc",
+    ],
+    hdrs = [
+        "digest.h",
+        "sha256.h",
+    ],
     deps = ["@stoker_deps//:crypto"],
 )
 

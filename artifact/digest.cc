@@ -1,28 +1,11 @@
 #include "artifact/digest.h"
 
-// The EVP interface first loads OpenSSL's configuration and providers, which a cache hit would
-// pay for on every start.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
+#include "artifact/sha256.h"
 
 namespace stoker::artifact {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
-
-class Sha256 {
- public:
-  Sha256() { SHA256_Init(&state_); }
-  void add(std::string_view data) { SHA256_Update(&state_, data.data(), data.size()); }
-  Digest finish() {
-    Digest digest;
-    SHA256_Final(digest.bytes.data(), &state_);
-    return digest;
-  }
-
- private:
-  SHA256_CTX state_{};
-};
 
 }  // namespace
 

@@ -66,24 +66,29 @@ def measure(action: Callable[[], None], running: list[Process]) -> Cost:
     return Cost(time.monotonic() - start, cpu() - before)
 
 
-def blobs_of(server: Stoker, release: str, store: Path) -> list[str]:
-    """The digests of what one node fetches."""
+def blobs_of(server: Stoker, release: str, store: Path) -> tuple[list[str], list[str]]:
+    """The digests of what one node fetches: code, and pieces of weights."""
     stoker(
         "prewarm", release, "--arch", "sm_90", "--cache", server.url, STOKER_CACHE_DIR=str(store)
     )
-    digests = [file.name for file in store.glob("blobs/*/*")]
+    digests = []
     for file in store.glob("weights/" + "?" * 64):
         data = file.read_bytes()
         pieces = (data[start : start + PIECE] for start in range(0, len(data), PIECE))
         digests += [hashlib.sha256(piece).hexdigest() for piece in pieces]
-    return digests
+    return [file.name for file in store.glob("blobs/*/*")], digests
 
 
 def compare(server: Stoker, agents: list[Agent], name: str, label: str) -> bool:
-    blobs = blobs_of(server, f"{name}:v1", server.folder / f"{name} store")
+    code, pieces = blobs_of(server, f"{name}:v1", server.folder / f"{name} store")
+    blobs = code + pieces
     size = sum(len(server.request("GET", f"/v1/blobs/{blob}")[1]) for blob in blobs)
     urls = " ".join(f"{server.url}/v1/blobs/{blob}" for blob in blobs)
     curl = f"curl --silent --fail --fail-early --noproxy '*' --remote-name-all {urls}"
+    # An agent, too, hashes everything and syncs the weights.
+    careful = f"{curl}; openssl sha256 * >/dev/null" + (
+        f"; sync {' '.join(pieces)}" if pieces else ""
+    )
 
     def on_each_node(script: str) -> None:
         # In a session each, as the agents are, so that the scheduler treats them alike.
@@ -109,9 +114,7 @@ def compare(server: Stoker, agents: list[Agent], name: str, label: str) -> bool:
     rounds = []
     for _ in range(ROUNDS):
         plain = from_empty_stores(lambda: on_each_node(f"exec {curl}"))
-        hashed = from_empty_stores(
-            lambda: on_each_node(f"{curl}; exec openssl sha256 * >/dev/null")
-        )
+        hashed = from_empty_stores(lambda: on_each_node(careful))
         rounds.append((plain, hashed, from_empty_stores(roll_out)))
         stoker("fleet", "cancel", name, "--cache", server.url)
         wait_until(lambda: not any(any(agent.store.glob("pins/*")) for agent in agents))
@@ -123,7 +126,7 @@ def compare(server: Stoker, agents: list[Agent], name: str, label: str) -> bool:
         ours.seconds <= 2 * plain.seconds,
         f"{len(agents)} agents, {label} ({len(blobs)} blobs, {size / MIB:.2f} MiB each): "
         f"{ours.seconds / plain.seconds:.2f} of curl's time, target 2. Stoker {ours}, "
-        f"curl {plain}, curl and a SHA-256 of what it got {hashed}",
+        f"curl {plain}, curl with SHA-256{' and sync' if pieces else ''} {hashed}",
     )
 
 

@@ -39,25 +39,16 @@ struct TokenArguments {
 constexpr client::Patience kForAnAnswer{.balance = std::chrono::seconds(30)};
 constexpr client::Patience kForACollection{.balance = std::chrono::minutes(30)};
 
-CacheSettings settings_for(const CacheArguments& arguments) {
-  CacheSettings settings = CacheSettings::from_environment();
-  if (arguments.url) settings.url = arguments.url;
-  return settings;
-}
-
 // Unlike a build, these commands fail if the server does.
 void with_server(const CacheSettings& settings, client::Patience patience,
                  const std::function<void(ServerClient&)>& action) {
-  const std::unique_ptr<ServerClient> server = open_server(settings, patience);
-  if (!server) {
-    throw UsageError("this needs a server. Give --cache URL, and do not set STOKER_OFFLINE.");
-  }
+  ServerClient server(require_server(settings), settings.access, patience);
   try {
-    action(*server);
+    action(server);
   } catch (const Error& error) {
-    throw Error("cache server " + server->url() + ": " + error.what());
+    throw Error("cache server " + server.url() + ": " + error.what());
   } catch (const json::exception&) {
-    throw Error("cache server " + server->url() + ": its answer is not Stoker's");
+    throw Error("cache server " + server.url() + ": its answer is not Stoker's");
   }
 }
 
@@ -102,7 +93,7 @@ void print_server(const std::string& url, const json& server) {
 }
 
 void show_statistics(const CacheArguments& arguments) {
-  const CacheSettings settings = settings_for(arguments);
+  const CacheSettings settings = CacheSettings::from_environment(arguments.url);
   json report = json::object();
   if (settings.directory) {
     const artifact::LocalUsage usage = local_store(settings).usage();
@@ -131,7 +122,7 @@ void show_statistics(const CacheArguments& arguments) {
 }
 
 void collect_garbage(const CacheArguments& arguments) {
-  const CacheSettings settings = settings_for(arguments);
+  const CacheSettings settings = CacheSettings::from_environment(arguments.url);
   std::optional<uint64_t> max_bytes;
   if (arguments.max_size) max_bytes = artifact::parse_size(*arguments.max_size);
   uint64_t freed = 0;
@@ -164,16 +155,18 @@ void pin(const CacheArguments& arguments) {
     throw UsageError("give the keys to pin, or --remove.");
   }
   const std::vector<artifact::Digest> keys = parse_keys(arguments.keys);
-  with_server(settings_for(arguments), kForAnAnswer, [&](ServerClient& server) {
-    arguments.remove ? server.unpin(arguments.name) : server.pin(arguments.name, keys);
-  });
+  with_server(CacheSettings::from_environment(arguments.url), kForAnAnswer,
+              [&](ServerClient& server) {
+                arguments.remove ? server.unpin(arguments.name) : server.pin(arguments.name, keys);
+              });
 }
 
 void purge(const CacheArguments& arguments) {
   const std::vector<artifact::Digest> keys = parse_keys(arguments.keys);
-  with_server(settings_for(arguments), kForAnAnswer, [&](ServerClient& server) {
-    for (const artifact::Digest& key : keys) server.purge(key);
-  });
+  with_server(CacheSettings::from_environment(arguments.url), kForAnAnswer,
+              [&](ServerClient& server) {
+                for (const artifact::Digest& key : keys) server.purge(key);
+              });
 }
 
 void add_token(const TokenArguments& arguments) {

@@ -14,12 +14,14 @@ stoker_cc_library(
     name = "batch",
     srcs = [
         "batch.cc",
+        "blob_stream.cc",
         "entry.cc",
         "model_note.cc",
         "wire.cc",
     ],
     hdrs = [
         "batch.h",
+        "blob_stream.h",
         "entry.h",
         "model_note.h",
         "namespace_name.h",

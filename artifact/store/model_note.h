@@ -9,8 +9,9 @@
 
 namespace stoker::artifact {
 
-// What a build tells a server's status page about a model. Entries hold no names, so that a hit
-// never shows another model's, and no build ever reads a note.
+// What a build tells a server about a model, for the status page and for `compile --explain` to
+// find its entry. Entries hold no names, so that a hit never shows another model's, and no note
+// changes what a build writes.
 struct ModelNote {
   Digest key;  // One of the model's entries. The note goes when that does.
   std::string name;

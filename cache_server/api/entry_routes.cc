@@ -3,6 +3,7 @@
 #include <charconv>
 #include <set>
 
+#include "artifact/store/blob_stream.h"
 #include "artifact/store/namespace_name.h"
 #include "cache_server/api/routes.h"
 #include "cache_server/entry_cache.h"
@@ -66,7 +67,7 @@ Response lease(const Call& call, std::string_view body) {
 void check_blobs(const Batch& batch, const Context& context) {
   std::set<BlobRef> blobs;
   for (const auto& [key, entry] : batch.entries) blobs.insert(entry.begin(), entry.end());
-  // Declared sizes will do for the limit, since `open_blob` stops at them.
+  // Declared sizes will do for the limit, since `holds_blob` stops at them.
   uint64_t expanded_bytes = 0;
   for (const BlobRef& blob : blobs) expanded_bytes += blob.size;
   if (expanded_bytes > context.options.max_expanded_bytes) {
@@ -82,7 +83,7 @@ void check_blobs(const Batch& batch, const Context& context) {
     if (frame->second.size() > max_frame_bytes) {
       throw Refusal(413, name + " is over the limit of " + to_string(max_frame_bytes) + " bytes");
     }
-    if (!open_blob(blob, frame->second)) {
+    if (!holds_blob(blob, frame->second)) {
       throw Refusal(400, name + " does not match its digest and size");
     }
   }
@@ -116,11 +117,6 @@ Response note_model(const Call& call, std::string_view body) {
   return Response::text(200, is_kept ? "noted" : "ignored, as its entry is absent");
 }
 
-template <auto kHandler>
-http::Reply with_key_list(const Call& call) {
-  return on_worker(call, call.context.options.max_key_list_bytes, kHandler);
-}
-
 }  // namespace
 
 std::vector<Route> entry_routes() {
@@ -132,8 +128,7 @@ std::vector<Route> entry_routes() {
        [](const Call& call) -> http::Reply {
          return on_worker(call, call.context.options.max_batch_bytes, upload);
        }},
-      {"PUT", "/v1/models", Permission::kWrite,
-       [](const Call& call) -> http::Reply { return on_worker(call, kMaxNoteBytes, note_model); }},
+      {"PUT", "/v1/models", Permission::kWrite, with_body<note_model, kMaxNoteBytes>},
   };
 }
 

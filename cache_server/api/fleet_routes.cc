@@ -93,21 +93,18 @@ Response call_roll(const Call& call, std::string_view /*body*/) {
   return Response::text(200, std::to_string(number));
 }
 
-template <auto kHandler>
-http::Reply with_message(const Call& call) {
-  return on_worker(call, kMaxMessageBytes, kHandler);
-}
-
 }  // namespace
 
 std::vector<Route> fleet_routes() {
   return {
       {"POST", "/v1/fleet/polls", Permission::kAgent, poll},
-      {"GET", "/v1/fleet/nodes", Permission::kRead, with_message<list_nodes>},
-      {"DELETE", "/v1/fleet/nodes/*", Permission::kDeploy, with_message<forget_node>},
-      {"POST", "/v1/fleet/orders", Permission::kDeploy, with_message<place_order>},
-      {"DELETE", "/v1/fleet/orders/*", Permission::kDeploy, with_message<cancel_orders>},
-      {"POST", "/v1/fleet/roll-calls", Permission::kDeploy, with_message<call_roll>},
+      {"GET", "/v1/fleet/nodes", Permission::kRead, with_body<list_nodes, kMaxMessageBytes>},
+      {"DELETE", "/v1/fleet/nodes/*", Permission::kDeploy,
+       with_body<forget_node, kMaxMessageBytes>},
+      {"POST", "/v1/fleet/orders", Permission::kDeploy, with_body<place_order, kMaxMessageBytes>},
+      {"DELETE", "/v1/fleet/orders/*", Permission::kDeploy,
+       with_body<cancel_orders, kMaxMessageBytes>},
+      {"POST", "/v1/fleet/roll-calls", Permission::kDeploy, with_body<call_roll, kMaxMessageBytes>},
   };
 }
 

@@ -84,11 +84,6 @@ Response status_page(const Call& call, std::string_view /*body*/) {
                                      call.context.is_ready())};
 }
 
-template <auto kHandler>
-Reply with_small_body(const Call& call) {
-  return on_worker(call, call.context.options.max_key_list_bytes, kHandler);
-}
-
 // Any token will do, since the answer holds only what that token may read.
 template <auto kHandler>
 Reply for_any_token(const Call& call) {
@@ -116,10 +111,10 @@ Reply metrics(const Call& call) {
 
 std::vector<Route> operator_routes() {
   return {
-      {"PUT", "/v1/pins/*", Permission::kAdmin, with_small_body<put_pin>},
-      {"DELETE", "/v1/pins/*", Permission::kAdmin, with_small_body<delete_pin>},
-      {"DELETE", "/v1/entries/*", Permission::kAdmin, with_small_body<purge>},
-      {"POST", "/v1/gc", Permission::kAdmin, with_small_body<collect_garbage>},
+      {"PUT", "/v1/pins/*", Permission::kAdmin, with_key_list<put_pin>},
+      {"DELETE", "/v1/pins/*", Permission::kAdmin, with_key_list<delete_pin>},
+      {"DELETE", "/v1/entries/*", Permission::kAdmin, with_key_list<purge>},
+      {"POST", "/v1/gc", Permission::kAdmin, with_key_list<collect_garbage>},
       {"GET", "/v1/stats", std::nullopt, for_any_token<statistics>},
       {"GET", "/healthz", std::nullopt, health},
       {"GET", "/readyz", std::nullopt, readiness},

@@ -1,5 +1,6 @@
 // What pushes and prewarms call.
 #include "artifact/compression.h"
+#include "artifact/sha256.h"
 #include "cache_server/api/routes.h"
 #include "cache_server/releases/releases.h"
 
@@ -35,9 +36,11 @@ Items find_blobs(const Call& call, const std::vector<Digest>& digests) {
 std::optional<uint64_t> expanded_size(const Digest& digest, std::string_view frame,
                                       uint64_t max_bytes) {
   try {
-    const std::string blob = artifact::decompress(frame, max_bytes);
-    return Digest::of(blob) == digest ? std::optional(blob.size()) : std::nullopt;
-  } catch (const Error&) {
+    artifact::Sha256 hash;
+    const uint64_t size =
+        artifact::decompress(frame, max_bytes, [&](std::string_view part) { hash.add(part); });
+    return hash.finish() == digest ? std::optional(size) : std::nullopt;
+  } catch (const artifact::FrameError&) {
     return std::nullopt;
   }
 }
@@ -137,24 +140,19 @@ Response list_releases(const Call& call, std::string_view /*body*/) {
   return {.content_type = "application/json", .body = releases(call).list(name)};
 }
 
-template <auto kHandler, uint64_t kMaxBodyBytes = 0>
-http::Reply working(const Call& call) {
-  return on_worker(call, kMaxBodyBytes, kHandler);
-}
-
 }  // namespace
 
 std::vector<Route> release_routes() {
   constexpr uint64_t kMaxListBytes = 1 << 20;
   return {
-      {"POST", "/v1/blobs/missing", Permission::kRead, working<missing_blobs, kMaxListBytes>},
-      {"POST", "/v1/blobs/fetch", Permission::kRead, working<fetch_blobs, kMaxListBytes>},
-      {"POST", "/v1/blobs/check/*", Permission::kRead, working<check_blob>},
-      {"PUT", "/v1/blobs", Permission::kWrite, working<put_blobs, kMaxTransferBytes>},
-      {"GET", "/v1/releases", Permission::kRead, working<list_releases>},
-      {"GET", "/v1/releases/*", Permission::kRead, working<get_release>},
-      {"PUT", "/v1/releases/*", Permission::kWrite, working<put_release, kMaxTransferBytes>},
-      {"DELETE", "/v1/releases/*", Permission::kAdmin, working<delete_release>},
+      {"POST", "/v1/blobs/missing", Permission::kRead, with_body<missing_blobs, kMaxListBytes>},
+      {"POST", "/v1/blobs/fetch", Permission::kRead, with_body<fetch_blobs, kMaxListBytes>},
+      {"POST", "/v1/blobs/check/*", Permission::kRead, with_body<check_blob>},
+      {"PUT", "/v1/blobs", Permission::kWrite, with_body<put_blobs, kMaxTransferBytes>},
+      {"GET", "/v1/releases", Permission::kRead, with_body<list_releases>},
+      {"GET", "/v1/releases/*", Permission::kRead, with_body<get_release>},
+      {"PUT", "/v1/releases/*", Permission::kWrite, with_body<put_release, kMaxTransferBytes>},
+      {"DELETE", "/v1/releases/*", Permission::kAdmin, with_body<delete_release>},
   };
 }
 

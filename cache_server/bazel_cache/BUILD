@@ -24,6 +24,5 @@ stoker_cc_library(
         "//artifact:digest",
         "//cache_server/http:message",
         "//cache_server/storage",
-        "@stoker_deps//:crypto",
     ],
 )

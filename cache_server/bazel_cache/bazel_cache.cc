@@ -1,10 +1,9 @@
 #include "cache_server/bazel_cache/bazel_cache.h"
 
-#include <openssl/evp.h>
-
 #include <memory>
 #include <utility>
 
+#include "artifact/sha256.h"
 #include "cache_server/bazel_cache/action_result.h"
 
 namespace stoker::cache_server {
@@ -21,25 +20,16 @@ class FileUpload {
       : storage_(storage), name_(std::move(name)), digest_(digest) {}
 
   void add(std::string_view piece) {
-    if (!file_) {
-      ensure(hash_ && EVP_DigestInit(hash_.get(), EVP_sha256()) == 1, "OpenSSL could not hash");
-      file_.emplace(storage_.stage());
-    }
-    EVP_DigestUpdate(hash_.get(), piece.data(), piece.size());
+    if (!file_) file_.emplace(storage_.stage());
+    hash_.add(piece);
     file_->append(piece);
     // Or the last sync would have gigabytes to write, with the client waiting.
     if (++pieces_ % kPiecesPerSync == 0) file_->start_sync();
   }
 
   void finish(std::string_view rest) {
-    Digest found;
-    if (file_) {
-      add(rest);
-      EVP_DigestFinal(hash_.get(), found.bytes.data(), nullptr);
-    } else {
-      found = Digest::of(rest);
-    }
-    if (found != digest_) {
+    file_ ? add(rest) : hash_.add(rest);
+    if (const Digest found = hash_.finish(); found != digest_) {
       throw http::Refusal(400, "the upload's SHA-256 is " + found.hex() + ", not " + digest_.hex());
     }
     storage_.replace({name_, file_ ? Payload(&*file_) : Payload(rest)});
@@ -51,7 +41,7 @@ class FileUpload {
   Storage& storage_;
   std::string name_;
   Digest digest_;
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  artifact::Sha256 hash_;
   std::optional<artifact::StagedFile> file_;
   uint64_t pieces_ = 0;
 };

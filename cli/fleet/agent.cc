@@ -34,6 +34,7 @@ struct JobArguments {
 struct AgentArguments : JobArguments {
   std::optional<std::string> name;
   std::vector<std::string> labels;
+  std::string stall_time = "5m";
 };
 
 void add_job_options(const Command& command, JobArguments& arguments) {
@@ -78,7 +79,7 @@ void run_job(const JobArguments& arguments) {
   // Nothing else may write to the agent's pipe, or keep it open: neither a driver nor a compiler.
   const int pipe = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  client::run_job(job_of(arguments), cache_settings(arguments.url),
+  client::run_job(job_of(arguments), client::CacheSettings::from_environment(arguments.url),
                   [pipe](const fleet::Inventory& inventory) {
                     // The agent may have died before the line above.
                     if (dprintf(pipe, "%s\n", encode(inventory).c_str()) < 0) _exit(1);
@@ -95,8 +96,9 @@ void run_agent(const AgentArguments& arguments) {
   const client::AgentSettings settings{
       .name = arguments.name.value_or(host_name()),
       .labels = parse_flag("--label", fleet::parse_labels, arguments.labels),
-      .cache = cache_settings(arguments.url),
-      .job_command = job_command(arguments)};
+      .cache = client::CacheSettings::from_environment(arguments.url),
+      .job_command = job_command(arguments),
+      .stall_time = parse_flag("--stall-time", artifact::parse_duration, arguments.stall_time)};
   parse_flag("--name", fleet::check_node_name, settings.name);
 
   const DaemonSignals signals;
@@ -121,6 +123,7 @@ void add_agent_command(const Command& root) {
   AgentArguments& arguments = command.runs(run_agent);
   command.option("--name", "NAME", &arguments.name, "The node's [default: its host name]");
   command.option("--label", "KEY=VALUE", &arguments.labels, "For selectors; may be repeated");
+  command.option("--stall-time", "TIME", &arguments.stall_time, "For tests").hidden();
   add_job_options(command, arguments);
 
   const Command job = root.add(kJobCommand, "", "");

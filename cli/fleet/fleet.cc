@@ -28,7 +28,9 @@ struct Arguments {
   std::vector<std::string> nodes;
   bool json = false;
 
-  client::FleetClient server() const { return {cache_settings(url), "", std::chrono::seconds(30)}; }
+  client::FleetClient server() const {
+    return {client::CacheSettings::from_environment(url), "", std::chrono::seconds(30)};
+  }
   fleet::Labels selected() const { return parse_flag("--selector", fleet::parse_labels, selector); }
 };
 

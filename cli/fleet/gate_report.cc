@@ -131,8 +131,9 @@ std::string verdict_as_json(const Verdict& verdict, const Goal& goal, bool has_w
   }
   json architectures = json::array();
   for (const auto& architecture : tally.archs_to_add) architectures.push_back(architecture.name());
+  const std::optional<artifact::Digest>& digest = goal.order.release.digest;
   const json report{{"release", goal.order.release.text()},
-                    {"digest", artifact::digest_text(goal.order.release.digest.value())},
+                    {"digest", digest ? json(artifact::digest_text(*digest)) : json()},
                     {"is_ready", has_waited && verdict.failure.empty()},
                     {"reason", verdict.failure},
                     {"matched", tally.nodes.size()},

@@ -39,6 +39,21 @@ Verdict glance(client::FleetClient& server, const Goal& goal) {
   return {tally, why_hopeless(tally, goal)};
 }
 
+// Fills in the goal as far as it gets.
+Verdict order_and_judge(const Arguments& arguments, Goal& goal, std::chrono::milliseconds timeout) {
+  const auto settings = client::CacheSettings::from_environment(arguments.url);
+  client::FleetClient server(settings, goal.order.release.space, kRequestTimeout);
+  artifact::SignedRelease release =
+      client::Registry(settings, server.space()).get(goal.order.release);
+  goal.order.release = release.reference;
+  client::require_trusted(release, settings);
+  goal.order = server.place(goal.order);
+  goal.release = std::move(release.release);
+  fmt::print(stderr, "Ordered {} for {}.\n", goal.order.release.text(),
+             fleet::describe_selection(goal.order.selector));
+  return arguments.waits ? watch(server, goal, timeout) : glance(server, goal);
+}
+
 void prewarm_fleet(const Arguments& arguments) {
   // Or a script that forgot it would deploy at once.
   if (!arguments.waits && (arguments.min_ready || arguments.timeout || arguments.allows_fetched)) {
@@ -48,21 +63,21 @@ void prewarm_fleet(const Arguments& arguments) {
   const auto timeout =
       parse_flag("--timeout", artifact::parse_duration, arguments.timeout.value_or("10m"));
   Goal goal{
-      .order = {.selector = parse_flag("--selector", fleet::parse_labels, arguments.selector)},
+      .order = {.release = reference,
+                .selector = parse_flag("--selector", fleet::parse_labels, arguments.selector)},
       .quorum = parse_flag("--min-ready", Quorum::parse, arguments.min_ready.value_or("100%")),
       .allows_fetched = arguments.allows_fetched};
 
-  const client::CacheSettings settings = cache_settings(arguments.url);
-  client::FleetClient server(settings, reference.space, kRequestTimeout);
-  artifact::SignedRelease release = client::Registry(settings, server.space()).get(reference);
-  client::require_trusted(release, settings);
-  goal.order.release = release.reference;
-  goal.order = server.place(goal.order);
-  goal.release = std::move(release.release);
-  fmt::print(stderr, "Ordered {} for {}.\n", goal.order.release.text(),
-             fleet::describe_selection(goal.order.selector));
+  Verdict verdict;
+  try {
+    verdict = order_and_judge(arguments, goal, timeout);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    if (arguments.json) fmt::print("{}", verdict_as_json({.failure = error.what()}, goal, false));
+    throw;
+  }
 
-  const Verdict verdict = arguments.waits ? watch(server, goal, timeout) : glance(server, goal);
   const std::string name = fleet::short_name(goal.order.release);
   const Tally& tally = verdict.tally;
   if (arguments.json) {

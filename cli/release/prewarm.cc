@@ -67,20 +67,12 @@ client::Prewarmed prewarm_keeping_previous(const ReleaseReference& reference,
   return result;
 }
 
-void prewarm(const PrewarmArguments& arguments) {
+void prewarm(const PrewarmArguments& arguments) try {
   const ReleaseReference reference = ReleaseReference::parse(arguments.reference);
   const client::CacheSettings settings = arguments.settings();
   const std::vector<client::Gpu> gpus = gpus_of(arguments).gpus;
-  client::Prewarmed result;
-  try {
-    result = prewarm_keeping_previous(reference, settings, gpus);
-  } catch (const client::ReleaseError& error) {
-    if (arguments.json) {
-      print_json(
-          {{"state", "failed"}, {"reason", name_of(error.failure())}, {"message", error.what()}});
-    }
-    throw;
-  }
+  const client::Prewarmed result = prewarm_keeping_previous(reference, settings, gpus);
+
   const char* const state = result.is_verified ? "verified" : "fetched";
   fmt::print(stderr, "{}: downloaded {}\n{}", fmt::join(result.models, ", "),
              describe(result.transferred), describe_proof(gpus));
@@ -89,6 +81,15 @@ void prewarm(const PrewarmArguments& arguments) {
   report.update({{"state", state}, {"models", result.models}, {"gpus", json::array()}});
   for (const client::Gpu& gpu : gpus) report["gpus"].push_back(report_of(gpu));
   print_json(report);
+} catch (const UsageError&) {
+  throw;
+} catch (const std::runtime_error& error) {
+  if (arguments.json) {
+    print_json({{"state", "failed"},
+                {"reason", name_of(client::failure_of(error))},
+                {"message", error.what()}});
+  }
+  throw;
 }
 
 }  // namespace

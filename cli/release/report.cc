@@ -17,9 +17,7 @@ void ReleaseArguments::add_flags_to(const Command& command) {
 }
 
 client::CacheSettings ReleaseArguments::settings() const {
-  client::CacheSettings settings = client::CacheSettings::from_environment();
-  if (cache_url) settings.url = cache_url;
-  return settings;
+  return client::CacheSettings::from_environment(cache_url);
 }
 
 ProgressBar::~ProgressBar() {

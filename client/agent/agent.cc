@@ -36,7 +36,7 @@ class Agent {
         say_(say),
         server_(settings.cache, "", kPollTimeout),
         shelf_(settings.cache),
-        worklist_(settings.job_command, shelf_, say) {
+        worklist_(settings.job_command, settings.stall_time, shelf_, say) {
     report_.node.name = settings.name;
     report_.node.labels = settings.labels;
     report_.run = artifact::random_name();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -14,7 +15,9 @@ struct AgentSettings {
   std::string name;
   artifact::fleet::Labels labels;
   CacheSettings cache;
-  std::vector<std::string> job_command;  // See `Worklist`.
+  // See `Worklist` for these two.
+  std::vector<std::string> job_command;
+  std::chrono::milliseconds stall_time;
 };
 
 // Keeps this node's store as the server orders, and reports on it, until `stop`. It outlasts any

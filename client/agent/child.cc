@@ -10,11 +10,14 @@
 #include <array>
 #include <csignal>
 #include <system_error>
+#include <thread>
 
 #include "artifact/error.h"
 
 namespace stoker::client {
 namespace {
+
+constexpr std::chrono::seconds kTimeToDie{2};
 
 [[noreturn]] void fail_to_start(int code) {
   throw Error("cannot start a process: " + std::generic_category().message(code));
@@ -46,17 +49,17 @@ Child::~Child() {
   close(output_);
   if (has_ended()) return;
   kill(pid_, SIGKILL);
-  reap();
+  reap_by(Clock::now() + kTimeToDie);
 }
 
 std::string Child::follow(Clock::time_point deadline, const std::stop_token& stop) {
   bool is_open = true;
   {
-    // Gone before `reap` frees the ID for another process.
+    // Gone before `reap_by` frees the ID for another process.
     const std::stop_callback killer(stop, [this] { kill(pid_, SIGKILL); });
     is_open = read_until(deadline);
   }
-  if (!is_open) reap();
+  if (!is_open) reap_by(deadline, stop);
   const size_t end = unread_.rfind('\n');
   if (end == std::string::npos) return "";
   const std::string lines = unread_.substr(0, end);
@@ -81,8 +84,10 @@ bool Child::read_until(Clock::time_point deadline) {
   }
 }
 
-void Child::reap() {
-  while (waitpid(pid_, &status_, 0) < 0 && errno == EINTR) {
+void Child::reap_by(Clock::time_point deadline, const std::stop_token& stop) {
+  while (waitpid(pid_, &status_, WNOHANG) == 0) {
+    if (Clock::now() >= deadline || stop.stop_requested()) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   pid_ = 0;
 }

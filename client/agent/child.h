@@ -18,7 +18,7 @@ class Child {
   explicit Child(std::vector<std::string> arguments);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
-  // Kills it, if need be.
+  // Kills it, if need be. One that is stuck inside a driver may not die, and is left behind.
   ~Child();
 
   // Returns at the deadline, or when it has ended, with the last whole line since the call before.
@@ -32,7 +32,7 @@ class Child {
  private:
   // Returns false at the end of the output.
   bool read_until(Clock::time_point deadline);
-  void reap();
+  void reap_by(Clock::time_point deadline, const std::stop_token& stop = {});
 
   pid_t pid_ = 0;
   int output_ = -1;

@@ -1,7 +1,6 @@
 #include "client/agent/fleet_client.h"
 
 #include <charconv>
-#include <utility>
 
 namespace stoker::client {
 namespace {
@@ -20,19 +19,11 @@ uint64_t number_in(std::string_view answer) {
 
 }  // namespace
 
-FleetClient::FleetClient(CacheSettings settings, const std::string& space,
+FleetClient::FleetClient(const CacheSettings& settings, const std::string& space,
                          std::chrono::milliseconds timeout)
-    : settings_(std::move(settings)), patience_{.balance = {}, .per_request = timeout} {
-  if (settings_.url && !settings_.url->empty()) {
-    const ServerUrl url = ServerUrl::parse(*settings_.url);
-    space_ = space.empty() ? url.space : space;
-    if (space_ != url.space) settings_.url = url.base + "/ns/" + space_;
-  }
-  server_ = open_server(settings_, patience_);
-  if (!server_) {
-    throw UsageError("this needs a server. Give --cache URL, and do not set STOKER_OFFLINE.");
-  }
-}
+    : url_(require_server(settings, space)),
+      access_(settings.access),
+      patience_{.balance = {}, .per_request = timeout} {}
 
 fleet::Assignment FleetClient::poll(const fleet::Poll& poll, const std::stop_token& stop) {
   return fleet::decode<fleet::Assignment>(call("POST", "/v1/fleet/polls", encode(poll), stop));
@@ -56,13 +47,13 @@ uint64_t FleetClient::call_roll() { return number_in(call("POST", "/v1/fleet/rol
 
 std::string FleetClient::call(const char* method, const std::string& path, std::string_view body,
                               const std::stop_token& stop) {
-  if (!server_) server_ = open_server(settings_, patience_);
+  if (!server_) server_ = std::make_unique<ServerClient>(url_, access_, patience_);
   try {
     return server_->call(method, path, body, stop);
   } catch (const Error& error) {
     // The next call reads the token again, and may reach another server behind the balancer.
-    const std::unique_ptr<ServerClient> failed = std::move(server_);
-    throw Error("cache server " + failed->url() + ": " + error.what());
+    server_.reset();
+    throw Error("cache server " + url_.base + ": " + error.what());
   }
 }
 

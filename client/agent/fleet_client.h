@@ -17,7 +17,8 @@ class FleetClient {
  public:
   // An empty `space` is that of the URL. Throws `UsageError` if there is no URL, or if
   // STOKER_OFFLINE is set.
-  FleetClient(CacheSettings settings, const std::string& space, std::chrono::milliseconds timeout);
+  FleetClient(const CacheSettings& settings, const std::string& space,
+              std::chrono::milliseconds timeout);
 
   fleet::Assignment poll(const fleet::Poll& poll, const std::stop_token& stop = {});
 
@@ -29,15 +30,15 @@ class FleetClient {
   uint64_t cancel(const std::string& name, const fleet::Labels& selector);
   uint64_t call_roll();
 
-  const std::string& space() const { return space_; }
+  const std::string& space() const { return url_.space; }
 
  private:
   std::string call(const char* method, const std::string& path, std::string_view body = {},
                    const std::stop_token& stop = {});
 
-  CacheSettings settings_;
+  ServerUrl url_;
+  ServerAccess access_;
   Patience patience_;
-  std::string space_;
   std::unique_ptr<ServerClient> server_;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "artifact/store/store_file.h"
 #include "client/agent/shelf.h"
 #include "client/release/prewarm.h"
 
@@ -30,12 +29,6 @@ std::vector<Gpus> by_kind(const std::vector<Gpu>& gpus) {
     if (gpu.ordinal) ++kind->count;
   }
   return kinds;
-}
-
-Failure failure_of(const std::runtime_error& error) {
-  if (const auto* const known = dynamic_cast<const ReleaseError*>(&error)) return known->failure();
-  const bool is_full = dynamic_cast<const artifact::DiskFullError*>(&error) != nullptr;
-  return is_full ? Failure::kDiskFull : Failure::kOther;
 }
 
 // Leaves the outcome in the inventory's one holding.

@@ -33,12 +33,12 @@ void Shelf::advance_to(const Reference& next, const std::function<void()>& fetch
   };
   try {
     fetch();
-  } catch (const ReleaseError& error) {
-    if (error.failure() != Failure::kDiskFull || older.empty()) throw;
+  } catch (const Error& error) {
+    if (failure_of(error) != Failure::kDiskFull || older.empty()) throw;
     unpin_older();
     try {
       fetch();
-    } catch (const ReleaseError&) {
+    } catch (const Error&) {
       // A release that cannot fit evicts nothing, and should not cost the rollback either.
       for (const Reference& old : older) {
         if (releases_.find(old)) releases_.pin({kRollbackHolder, old});

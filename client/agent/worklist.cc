@@ -23,8 +23,12 @@ bool is_done(const Holding& holding) {
 
 }  // namespace
 
-Worklist::Worklist(std::vector<std::string> job_command, Shelf shelf, Say say)
-    : job_command_(std::move(job_command)), shelf_(std::move(shelf)), say_(std::move(say)) {}
+Worklist::Worklist(std::vector<std::string> job_command, std::chrono::milliseconds stall_time,
+                   Shelf shelf, Say say)
+    : job_command_(std::move(job_command)),
+      stall_time_(stall_time),
+      shelf_(std::move(shelf)),
+      say_(std::move(say)) {}
 
 void Worklist::follow(const std::vector<Order>& orders) {
   const auto is_dropped = [&](const Task& task) {
@@ -51,7 +55,16 @@ void Worklist::work_until(Clock::time_point deadline, const std::stop_token& sto
     const std::string line = job_->follow(deadline, stop);
     if (stop.stop_requested()) return;
     if (!line.empty()) hear(line);
-    if (job_->has_ended()) finish(job_->trouble());
+    // The limit grows, so that a job which is only slow, as over a huge checkpoint, gets through.
+    const std::chrono::milliseconds limit = stall_time_ * (int64_t{1} << stalls_);
+    if (job_->has_ended()) {
+      stalls_ = 0;
+      finish(job_->trouble());
+    } else if (Clock::now() > last_heard_ + limit) {
+      ++stalls_;
+      finish("made no progress for " + artifact::format_duration(limit) + ", and was killed",
+             "stalled");
+    }
   } catch (const Error& error) {
     finish(std::string("failed: ") + error.what());
   }
@@ -87,10 +100,12 @@ void Worklist::start_due_job() {
     return;
   }
   last_word_.reset();
+  last_heard_ = Clock::now();
   job_.emplace(std::move(command));
 }
 
 void Worklist::hear(const std::string& line) {
+  last_heard_ = Clock::now();
   last_word_ = artifact::fleet::decode<Inventory>(line);
   take_gpus(last_word_->gpus);
   if (task_in_hand_ == nullptr) return;
@@ -103,7 +118,7 @@ void Worklist::hear(const std::string& line) {
                             .needed_bytes = told.needed_bytes};
 }
 
-void Worklist::finish(const std::string& trouble) {
+void Worklist::finish(const std::string& trouble, const char* failure) {
   job_.reset();
   gpu_search_due_ = gpus_ && can_verify(*gpus_) ? kNever : Clock::now() + gpu_searches_.next();
   Task* const task = std::exchange(task_in_hand_, nullptr);
@@ -113,7 +128,7 @@ void Worklist::finish(const std::string& trouble) {
   }
   Holding outcome{.release = task->holding.release,
                   .state = State::kFailed,
-                  .failure = "crashed",
+                  .failure = failure,
                   .reason = "the prewarming process " + trouble};
   if (trouble.empty()) outcome = last_word_.value().holdings.at(0);
   outcome.order = task->holding.order;

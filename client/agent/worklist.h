@@ -22,8 +22,9 @@ class Worklist {
   using Clock = std::chrono::steady_clock;
 
   // With `job_command`, this program runs a `Job` and prints what that tells, a line each. The
-  // release follows as one more argument.
-  Worklist(std::vector<std::string> job_command, Shelf shelf, Say say);
+  // release follows as one more argument. A job that tells nothing for `stall_time` is killed.
+  Worklist(std::vector<std::string> job_command, std::chrono::milliseconds stall_time, Shelf shelf,
+           Say say);
 
   // Drops the orders that are not among these, even one in progress.
   void follow(const std::vector<artifact::fleet::Order>& orders);
@@ -47,11 +48,12 @@ class Worklist {
 
   void start_due_job();
   void hear(const std::string& line);
-  void finish(const std::string& trouble);
+  void finish(const std::string& trouble, const char* failure = "crashed");
   void take_gpus(const std::vector<artifact::fleet::Gpus>& gpus);
   void start_over(Task& task, const std::string& why);
 
   std::vector<std::string> job_command_;
+  std::chrono::milliseconds stall_time_;
   Shelf shelf_;
   Say say_;
 
@@ -64,6 +66,8 @@ class Worklist {
   std::optional<Child> job_;
   Task* task_in_hand_ = nullptr;  // Null if the job only looks for GPUs.
   std::optional<artifact::fleet::Inventory> last_word_;
+  Clock::time_point last_heard_;
+  int stalls_ = 0;  // In a row.
 };
 
 }  // namespace stoker::client

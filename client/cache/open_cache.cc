@@ -48,9 +48,9 @@ bool is_offline() {
   return value != "0" && value != "false";
 }
 
-CacheSettings CacheSettings::from_environment() {
+CacheSettings CacheSettings::from_environment(const std::optional<std::string>& url) {
   return {.directory = store_directory(),
-          .url = variable("STOKER_CACHE_URL"),
+          .url = url ? url : variable("STOKER_CACHE_URL"),
           .access = {.token_file = variable("STOKER_TOKEN_FILE").value_or(""),
                      .ca_file = variable("STOKER_CA_FILE").value_or("")},
           .signing_key = variable("STOKER_SIGNING_KEY").value_or(""),
@@ -62,6 +62,16 @@ std::unique_ptr<ServerClient> open_server(const CacheSettings& settings, Patienc
   const std::optional<ServerUrl> url = url_of(settings);
   if (!url || is_offline()) return nullptr;
   return std::make_unique<ServerClient>(*url, settings.access, patience);
+}
+
+ServerUrl require_server(const CacheSettings& settings, const std::string& space) {
+  std::optional<ServerUrl> url = url_of(settings);
+  if (!url) throw UsageError("this needs a server. Give --cache URL, or set STOKER_CACHE_URL.");
+  if (is_offline()) throw UsageError("this needs a server, but STOKER_OFFLINE is set.");
+  if (space.empty() || space == url->space) return *std::move(url);
+  const std::string named = "/ns/" + url->space;
+  if (url->base.ends_with(named)) url->base.resize(url->base.size() - named.size());
+  return ServerUrl::parse(url->base + "/ns/" + space);
 }
 
 std::unique_ptr<LayeredCache> open_cache(const CacheSettings& settings,

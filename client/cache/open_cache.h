@@ -19,8 +19,9 @@ struct CacheSettings {
   uint64_t max_local_bytes = artifact::LocalStore::kDefaultMaxBytes;
 
   // Reads the variables that docs/command-line.md lists. The directory defaults to "stoker" in
-  // XDG_CACHE_HOME or HOME/.cache, and to none if neither is set. Throws `UsageError`.
-  static CacheSettings from_environment();
+  // XDG_CACHE_HOME or HOME/.cache, and to none if neither is set. A flag's `url` wins. Throws
+  // `UsageError`.
+  static CacheSettings from_environment(const std::optional<std::string>& url = {});
 };
 
 // Whether STOKER_OFFLINE forbids the network.
@@ -28,6 +29,10 @@ bool is_offline();
 
 // Null without a URL, or with STOKER_OFFLINE=1. Throws `UsageError` for a malformed URL.
 std::unique_ptr<ServerClient> open_server(const CacheSettings& settings, Patience patience = {});
+
+// For what cannot do without the server: its URL in `space`, unless that is empty. Throws
+// `UsageError` where `open_server` gives null, too.
+ServerUrl require_server(const CacheSettings& settings, const std::string& space = "");
 
 // The local store in front of the server; either may be absent or empty. With STOKER_OFFLINE=1 the
 // server is left out, wherever its URL came from. Throws `UsageError` for a malformed URL.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "artifact/store/blob_stream.h"
 #include "artifact/store/wire.h"
 #include "client/release/large_file.h"
 
@@ -41,7 +42,7 @@ class Archive {
 
   std::string frame_of(const BlobRef& blob) const {
     std::string frame = read(frames_.at(blob));
-    if (!open_blob(blob, frame)) fail("blob " + blob.digest.hex() + " does not match its digest");
+    if (!holds_blob(blob, frame)) fail("blob " + blob.digest.hex() + " does not match its digest");
     return frame;
   }
 
@@ -88,8 +89,10 @@ void append_blobs(const Transfer::BlobSet& blobs, Transfer& transfer,
       frames[*next];
       bytes += next->size;
     }
-    transfer.download(window, [&](const BlobRef& blob, const std::string& frame,
-                                  const std::string&) { frames.at(blob) = sized(frame); });
+    transfer.download(window, [&](const BlobRef& blob, const std::string& frame) {
+      frames.at(blob) = sized(frame);
+      return holds_blob(blob, frame);
+    });
     for (const auto& [blob, frame] : frames) file.append(frame);
     file.start_sync();
   }

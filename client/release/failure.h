@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 
 #include "artifact/error.h"
+#include "artifact/store/store_file.h"
 
 namespace stoker::client {
 
@@ -18,24 +20,32 @@ enum class Failure : uint8_t {
   kUnsupportedGpu,  // The release has no code for it.
   kOldDriver,
   kKernelLoad,  // The driver refused a kernel.
-  kCancelled,
   kOther,
 };
 
 // For JSON: "network", "disk_full", "unsupported_gpu" and so on.
 inline std::string_view name_of(Failure failure) {
   switch (failure) {
-    case Failure::kNetwork: return "network";
-    case Failure::kDenied: return "denied";
-    case Failure::kNotFound: return "not_found";
-    case Failure::kCorrupt: return "corrupt";
-    case Failure::kSignature: return "signature";
-    case Failure::kDiskFull: return "disk_full";
-    case Failure::kUnsupportedGpu: return "unsupported_gpu";
-    case Failure::kOldDriver: return "old_driver";
-    case Failure::kKernelLoad: return "kernel_load";
-    case Failure::kCancelled: return "cancelled";
-    case Failure::kOther: break;
+    case Failure::kNetwork:
+      return "network";
+    case Failure::kDenied:
+      return "denied";
+    case Failure::kNotFound:
+      return "not_found";
+    case Failure::kCorrupt:
+      return "corrupt";
+    case Failure::kSignature:
+      return "signature";
+    case Failure::kDiskFull:
+      return "disk_full";
+    case Failure::kUnsupportedGpu:
+      return "unsupported_gpu";
+    case Failure::kOldDriver:
+      return "old_driver";
+    case Failure::kKernelLoad:
+      return "kernel_load";
+    case Failure::kOther:
+      break;
   }
   return "other";
 }
@@ -48,5 +58,15 @@ class ReleaseError : public Error {
  private:
   Failure failure_;
 };
+
+// Of all that the file system can throw, an operator needs a full disk told apart.
+inline Failure failure_of(const std::runtime_error& error) {
+  if (const auto* const known = dynamic_cast<const ReleaseError*>(&error)) return known->failure();
+  const auto* const of_file = dynamic_cast<const std::filesystem::filesystem_error*>(&error);
+  const bool is_full = of_file != nullptr
+                           ? artifact::means_no_space(of_file->code().value())
+                           : dynamic_cast<const artifact::DiskFullError*>(&error) != nullptr;
+  return is_full ? Failure::kDiskFull : Failure::kOther;
+}
 
 }  // namespace stoker::client

@@ -49,12 +49,11 @@ Lack find_lack(const artifact::LocalReleases& local, const artifact::Release& re
 }
 
 Fetcher::Fetcher(const artifact::ReleaseReference& reference, const CacheSettings& settings,
-                 OnProgress on_progress, const std::stop_token& stop)
+                 OnProgress on_progress)
     : settings_(settings),
       reference_(qualified(reference, settings)),
-      stop_(stop),
       local_(local_releases(settings)),
-      transfer_(settings, reference_.space, std::move(on_progress), stop) {}
+      transfer_(settings, reference_.space, std::move(on_progress)) {}
 
 void Fetcher::open() {
   release_ = find_release();
@@ -93,7 +92,6 @@ artifact::Bundle Fetcher::bundle(const std::string& model,
   artifact::Blobs blobs;
   Transfer::BlobSet lacking;
   for (const BlobRef& blob : parts.bundle_blobs(images)) {
-    require_running(stop_);
     const auto frame = artifact::read_stored_file(directory.blob_path(blob.digest));
     if (std::optional<std::string> contents = frame ? open_blob(blob, *frame) : std::nullopt) {
       blobs.emplace(blob.digest, *std::move(contents));
@@ -107,11 +105,13 @@ artifact::Bundle Fetcher::bundle(const std::string& model,
     refuse_absent(
         fmt::format("a sound copy of all the code of {} in {}", model, reference_.text()));
   }
-  transfer_.download(lacking,
-                     [&](const BlobRef& blob, const std::string& frame, std::string bytes) {
-                       directory.stage(frame).publish(directory.blob_path(blob.digest));
-                       blobs.at(blob.digest) = std::move(bytes);
-                     });
+  transfer_.download(lacking, [&](const BlobRef& blob, const std::string& frame) {
+    std::optional<std::string> contents = open_blob(blob, frame);
+    if (!contents) return false;
+    directory.stage(frame).publish(directory.blob_path(blob.digest));
+    blobs.at(blob.digest) = *std::move(contents);
+    return true;
+  });
   try {
     return join_bundle(parts, images, blobs, model);
   } catch (const Error& error) {
@@ -122,7 +122,7 @@ artifact::Bundle Fetcher::bundle(const std::string& model,
 fs::path Fetcher::weights(const std::string& model) {
   const std::vector<artifact::WeightsFile>& files = release_.release.models.at(model).weights;
   try {
-    return files.empty() ? fs::path() : obtain_weights(local_, files, transfer_, stop_);
+    return files.empty() ? fs::path() : obtain_weights(local_, files, transfer_);
   } catch (const UsageError&) {  // It needed the server.
     refuse_absent(fmt::format("a sound copy of the weights of {} in {}", model, reference_.text()));
   }

@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <stop_token>
 #include <string>
 
 #include "artifact/bundle.h"
@@ -33,7 +32,7 @@ Lack find_lack(const artifact::LocalReleases& local, const artifact::Release& re
 class Fetcher {
  public:
   Fetcher(const artifact::ReleaseReference& reference, const CacheSettings& settings,
-          OnProgress on_progress = {}, const std::stop_token& stop = {});
+          OnProgress on_progress = {});
 
   // Finds the release, checks its signature, and holds it in the store. Only a tag, or a release
   // that is not here, costs a request.
@@ -56,7 +55,6 @@ class Fetcher {
 
   CacheSettings settings_;
   artifact::ReleaseReference reference_;
-  std::stop_token stop_;
   artifact::LocalReleases local_;
   Transfer transfer_;
   artifact::SignedRelease release_;

@@ -45,8 +45,10 @@ void LargeFile::write(uint64_t offset, std::string_view bytes) const {
     if (count < 0 && errno != EINTR) throw_file_error("write", path_);
     if (count > 0) done += count;
   }
-  // Only a hint. Without it, a final sync would have gigabytes to wait for.
-  sync_file_range(file_.get(), static_cast<off_t>(offset), std::ssize(bytes),
+}
+
+void LargeFile::start_sync(uint64_t offset, uint64_t length) const {
+  sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(length),
                   SYNC_FILE_RANGE_WRITE);
 }
 

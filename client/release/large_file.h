@@ -21,6 +21,8 @@ class LargeFile {
   // Fewer bytes only at the file's end.
   std::string read(uint64_t offset, uint64_t length) const;
   void write(uint64_t offset, std::string_view bytes) const;
+  // Only a hint. Without it, a final sync would have gigabytes to wait for.
+  void start_sync(uint64_t offset, uint64_t length) const;
 
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return file_.get(); }

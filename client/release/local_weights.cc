@@ -10,8 +10,10 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <thread>
 #include <utility>
 
+#include "artifact/store/blob_stream.h"
 #include "client/release/large_file.h"
 
 namespace stoker::client {
@@ -28,7 +30,9 @@ constexpr time_t kCheckedTime = 1'000'000'000;
 
 // Never by its path, which may by now be that of another process's download.
 void mark_checked(const LargeFile& file) {
-  if (fsync(file.descriptor()) != 0) artifact::throw_file_error("sync", file.path());
+  // A file system that is only ever read, such as SquashFS, has no sync.
+  if (fsync(file.descriptor()) != 0 && errno != EINVAL)
+    artifact::throw_file_error("sync", file.path());
   const std::array<timespec, 2> times{{{kCheckedTime, 0}, {kCheckedTime, 0}}};
   futimens(file.descriptor(), times.data());  // If it fails, the next load checks again.
 }
@@ -85,13 +89,13 @@ bool is_sound(const fs::path& path, const WeightsFile& file) {
 }
 
 // Replicas that start together download a file once: the others wait here.
-std::unique_ptr<LargeFile> lock_partial(const fs::path& path, const std::stop_token& stop) {
+std::unique_ptr<LargeFile> lock_partial(const fs::path& path) {
   fs::create_directories(path.parent_path());
   while (true) {
     auto file = std::make_unique<LargeFile>(path, LargeFile::Mode::kUpdate);
     while (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK) artifact::throw_file_error("lock", path);
-      pause_for(std::chrono::milliseconds(50), stop);
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
     // Whoever held the lock may have given the file its final name.
     if (is_at_its_path(*file)) return file;
@@ -122,18 +126,31 @@ std::map<BlobRef, Copy> copies_of(const WeightsFile& wanted, const LocalReleases
   return copies;
 }
 
+// Each part is hashed and written while it is in the processor's cache. What a damaged frame leaves
+// does no harm, since a partial file is checked before any of it is kept.
+bool write_piece(const LargeFile& partial, const std::vector<uint64_t>& offsets,
+                 const BlobRef& piece, std::string_view frame) {
+  uint64_t done = 0;
+  const bool is_whole = stream_blob(piece, frame, [&](std::string_view part) {
+    for (const uint64_t offset : offsets) partial.write(offset + done, part);
+    done += part.size();
+  });
+  for (const uint64_t offset : offsets) partial.start_sync(offset, piece.size);
+  return is_whole;
+}
+
 void complete(const LargeFile& partial, const WeightsFile& file, const LocalReleases& local,
-              Transfer& transfer, const std::stop_token& stop) {
+              Transfer& transfer) {
   const std::map<BlobRef, Copy> copies = copies_of(file, local);
   const std::vector<Place> places = places_in(file);
   std::vector<std::atomic<bool>> is_written(places.size());
   in_parallel(places.size(), [&](size_t i, size_t /*worker*/) {
-    require_running(stop);
     is_written[i] = read_checked(partial, places[i]).has_value();
     const auto copy = copies.find(places[i].piece);
     if (is_written[i] || copy == copies.end()) return;
     if (const auto bytes = read_checked(*copy->second.file, copy->second.place)) {
       partial.write(places[i].offset, *bytes);
+      partial.start_sync(places[i].offset, bytes->size());
       is_written[i] = true;
     }
   });
@@ -147,23 +164,21 @@ void complete(const LargeFile& partial, const WeightsFile& file, const LocalRele
   for (const BlobRef& piece : file.pieces) {
     if (!lacking.contains(piece)) transfer.expect_no_more(piece);
   }
-  transfer.download(lacking,
-                    [&](const BlobRef& piece, const std::string&, const std::string& bytes) {
-                      for (const uint64_t offset : offsets.at(piece)) partial.write(offset, bytes);
-                    });
+  transfer.download(lacking, [&](const BlobRef& piece, const std::string& frame) {
+    return write_piece(partial, offsets.at(piece), piece, frame);
+  });
 }
 
-void obtain_file(const LocalReleases& local, const WeightsFile& file, Transfer& transfer,
-                 const std::stop_token& stop) {
+void obtain_file(const LocalReleases& local, const WeightsFile& file, Transfer& transfer) {
   const fs::path path = local.path_of(file);
   if (has_checked(local, file)) return;
   if (is_sound(path, file)) return mark_checked(LargeFile(path));
-  const std::unique_ptr<LargeFile> partial = lock_partial(local.partial_path_of(file), stop);
+  const std::unique_ptr<LargeFile> partial = lock_partial(local.partial_path_of(file));
   if (has_checked(local, file)) {
     fs::remove(partial->path());
     return;
   }
-  complete(*partial, file, local, transfer, stop);
+  complete(*partial, file, local, transfer);
   if (ftruncate(partial->descriptor(), static_cast<off_t>(size_of(file.pieces))) != 0) {
     artifact::throw_file_error("write", partial->path());
   }
@@ -199,10 +214,10 @@ bool has_links(const LocalReleases& local, const std::vector<WeightsFile>& check
 }
 
 fs::path obtain_weights(const LocalReleases& local, const std::vector<WeightsFile>& checkpoint,
-                        Transfer& transfer, const std::stop_token& stop) {
+                        Transfer& transfer) {
   const fs::path folder = local.folder_of(checkpoint);
   for (const WeightsFile& file : checkpoint) {
-    obtain_file(local, file, transfer, stop);
+    obtain_file(local, file, transfer);
     for (const BlobRef& piece : file.pieces) transfer.expect_no_more(piece);
     link(local.path_of(file), folder / file.name);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <stop_token>
 #include <vector>
 
 #include "artifact/store/local_releases.h"
@@ -22,6 +21,6 @@ bool has_links(const artifact::LocalReleases& local,
 // an interrupted download nor another file holds.
 std::filesystem::path obtain_weights(const artifact::LocalReleases& local,
                                      const std::vector<artifact::WeightsFile>& checkpoint,
-                                     Transfer& transfer, const std::stop_token& stop);
+                                     Transfer& transfer);
 
 }  // namespace stoker::client

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <exception>
 #include <future>
-#include <mutex>
 #include <vector>
-
-#include "client/release/failure.h"
 
 namespace stoker::client {
 
@@ -28,17 +24,6 @@ void in_parallel(size_t count, const std::function<void(size_t, size_t)>& task) 
   work(0);
   for (std::future<void>& helper : helpers) helper.get();
   if (failure) std::rethrow_exception(failure);
-}
-
-void require_running(const std::stop_token& stop) {
-  if (stop.stop_requested()) throw ReleaseError(Failure::kCancelled, "cancelled");
-}
-
-void pause_for(std::chrono::milliseconds duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-  require_running(stop);
 }
 
 }  // namespace stoker::client

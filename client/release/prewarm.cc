@@ -59,35 +59,15 @@ void fetch_and_prove(Fetcher& fetcher, const ReleaseParts& parts, const PrewarmO
   for (const auto& [model, wanted] : parts) fetcher.weights(model);
 }
 
-// Of all that the file system can throw, an operator needs a full disk told apart.
-[[noreturn]] void rethrow_with_failure() {
-  try {
-    throw;
-  } catch (const ReleaseError&) {
-    throw;
-  } catch (const UsageError&) {
-    throw;
-  } catch (const artifact::DiskFullError& error) {
-    throw ReleaseError(Failure::kDiskFull, error.what());
-  } catch (const std::filesystem::filesystem_error& error) {
-    const bool is_full = artifact::means_no_space(error.code().value());
-    throw ReleaseError(is_full ? Failure::kDiskFull : Failure::kOther,
-                       "cannot use " + error.path1().string() + ": " + error.code().message());
-  } catch (const Error& error) {
-    throw ReleaseError(Failure::kOther, error.what());
-  }
-}
-
 }  // namespace
 
 Prewarmed prewarm(const ReleaseReference& reference, const CacheSettings& settings,
                   const PrewarmOptions& options) try {
-  Fetcher fetcher(reference, settings, options.on_progress, options.stop);
+  Fetcher fetcher(reference, settings, options.on_progress);
   fetcher.open();
   const artifact::SignedRelease& release = fetcher.release();
   const ReleaseParts parts = parts_for(release.release, options.gpus);
   fetch_and_prove(fetcher, parts, options);
-  require_running(options.stop);
   fetcher.local().pin({options.holder, release.reference});
   if (!reference.tag.empty()) fetcher.local().set_tag(release.reference);
 
@@ -98,8 +78,8 @@ Prewarmed prewarm(const ReleaseReference& reference, const CacheSettings& settin
       .transferred = fetcher.transfer().progress()};
   for (const auto& [model, wanted] : parts) result.models.push_back(model);
   return result;
-} catch (const std::runtime_error&) {
-  rethrow_with_failure();
+} catch (const std::filesystem::filesystem_error& error) {
+  artifact::throw_file_error("use", error.path1(), error.code().value());
 }
 
 bool is_prewarmed(const ReleaseReference& reference, const CacheSettings& settings,

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,6 @@ struct PrewarmOptions {
   // For the whole local store. What is not pinned is evicted to make room.
   std::optional<uint64_t> disk_limit;
   OnProgress on_progress;
-  std::stop_token stop;
 };
 
 struct Prewarmed {
@@ -36,8 +34,8 @@ struct Prewarmed {
 // points the reference's tag at it for offline use. A tag is resolved by the server, unless the
 // reference has a digest too: then a release that is already whole here costs no request.
 //
-// Throws `ReleaseError`, or `UsageError` for bad settings. Pins and tags are then as they were, and
-// the next call goes on from what has arrived.
+// Throws an `Error`, whose kind `failure_of` tells. Pins and tags are then as they were, and the
+// next call goes on from what has arrived.
 Prewarmed prewarm(const artifact::ReleaseReference& reference, const CacheSettings& settings,
                   const PrewarmOptions& options);
 

@@ -1,11 +1,11 @@
 #include "client/release/registry.h"
 
 #include <random>
+#include <thread>
 #include <utility>
 
 #include "artifact/store/namespace_name.h"
 #include "artifact/store/settings_text.h"
-#include "client/release/parallel.h"
 
 namespace stoker::client {
 namespace {
@@ -25,20 +25,7 @@ constexpr milliseconds kFirstPause{250};  // Each is three times the one before.
 
 bool has_url(const CacheSettings& settings) { return settings.url && !settings.url->empty(); }
 
-ServerUrl url_for(const CacheSettings& settings, const std::string& space) {
-  if (!Registry::is_available(settings)) {
-    throw UsageError(has_url(settings)
-                         ? "this needs the server, but STOKER_OFFLINE is set."
-                         : "this needs a server. Give --cache URL, or set STOKER_CACHE_URL.");
-  }
-  ServerUrl url = ServerUrl::parse(*settings.url);
-  if (space.empty() || space == url.space) return url;
-  const std::string named = "/ns/" + url.space;
-  if (url.base.ends_with(named)) url.base.resize(url.base.size() - named.size());
-  return ServerUrl::parse(url.base + "/ns/" + space);
-}
-
-Failure failure_of(long status) {
+Failure failure_for(long status) {
   if (status == 401 || status == 403) return Failure::kDenied;
   if (status == 404) return Failure::kNotFound;
   const bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 507);
@@ -82,12 +69,11 @@ void sign(SignedRelease& release, const CacheSettings& settings) {
   for (auto& [key, signatures] : own.signatures) release.envelope.signatures[key].merge(signatures);
 }
 
-Registry::Registry(const CacheSettings& settings, const std::string& space, std::stop_token stop)
-    : url_(url_for(settings, space)),
+Registry::Registry(const CacheSettings& settings, const std::string& space)
+    : url_(require_server(settings, space)),
       access_(settings.access),
       patience_(kForTransfers),
-      attempts_(kAttempts),
-      stop_(std::move(stop)) {
+      attempts_(kAttempts) {
   // Left to the first request, a bad file would pass for a failure of the network.
   try {
     if (!access_.token_file.empty()) artifact::read_secret(access_.token_file, "token");
@@ -168,18 +154,17 @@ std::string Registry::call(const char* method, const std::string& path, std::str
   for (int attempt = 1;; ++attempt, pause *= 3) {
     try {
       if (!server_) server_ = std::make_unique<ServerClient>(url_, access_, patience_);
-      return server_->call(method, path, body, stop_);
+      return server_->call(method, path, body);
     } catch (const Error& error) {
-      require_running(stop_);
       const auto* const refusal = dynamic_cast<const ServerRefusal*>(&error);
-      const Failure failure = refusal ? failure_of(refusal->status()) : Failure::kNetwork;
+      const Failure failure = refusal ? failure_for(refusal->status()) : Failure::kNetwork;
       if (failure != Failure::kNetwork || attempt >= attempts_) {
         throw ReleaseError(failure, "cache server " + url_.base + ": " + error.what());
       }
     }
     server_.reset();  // A new connection may reach another server.
     // Nodes that failed together must not come back together.
-    pause_for(pause / 2 + milliseconds(std::random_device()() % pause.count()), stop_);
+    std::this_thread::sleep_for(pause / 2 + milliseconds(std::random_device()() % pause.count()));
   }
 }
 

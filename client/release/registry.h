@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,7 +35,7 @@ class Registry {
 
   // An empty `space` is that of the URL. Throws `UsageError` if there is no URL, or if
   // STOKER_OFFLINE is set.
-  Registry(const CacheSettings& settings, const std::string& space, std::stop_token stop = {});
+  Registry(const CacheSettings& settings, const std::string& space);
   // Whether there is a server that may be asked.
   static bool is_available(const CacheSettings& settings);
 
@@ -68,7 +67,6 @@ class Registry {
   ServerAccess access_;
   Patience patience_;
   int attempts_;
-  std::stop_token stop_;
   std::unique_ptr<ServerClient> server_;
 };
 

@@ -33,9 +33,9 @@ std::vector<Digest> digests_of(const Group& group) {
 }
 
 // The damage may have been done on the way, so it is worth asking once more.
-std::string opened(Registry& registry, const BlobRef& blob, Frames& frames) {
+void deliver(Registry& registry, const BlobRef& blob, Frames& frames, const Transfer::Sink& sink) {
   for (bool is_second = false; frames.contains(blob.digest); is_second = true) {
-    if (auto contents = open_blob(blob, frames.at(blob.digest))) return *std::move(contents);
+    if (sink(blob, frames.at(blob.digest))) return;
     if (is_second) {
       registry.report_damaged(blob.digest);
       throw ReleaseError(Failure::kCorrupt,
@@ -51,12 +51,10 @@ std::string opened(Registry& registry, const BlobRef& blob, Frames& frames) {
 
 }  // namespace
 
-Transfer::Transfer(CacheSettings settings, std::string space, OnProgress on_progress,
-                   std::stop_token stop)
+Transfer::Transfer(CacheSettings settings, std::string space, OnProgress on_progress)
     : settings_(std::move(settings)),
       space_(std::move(space)),
-      on_progress_(std::move(on_progress)),
-      stop_(std::move(stop)) {}
+      on_progress_(std::move(on_progress)) {}
 
 void Transfer::expect(const BlobSet& blobs) {
   const std::scoped_lock lock(mutex_);
@@ -82,9 +80,8 @@ void Transfer::download(const BlobSet& blobs, const Sink& sink) {
     Frames frames = registry.download(digests_of(groups[index]));
     uint64_t wire_bytes = 0;
     for (const BlobRef& blob : groups[index]) {
-      std::string contents = opened(registry, blob, frames);
+      deliver(registry, blob, frames, sink);
       wire_bytes += frames.at(blob.digest).size();
-      sink(blob, frames.at(blob.digest), std::move(contents));
     }
     count(groups[index], wire_bytes);
   });
@@ -121,7 +118,7 @@ void Transfer::upload(const BlobSet& blobs, const Source& source) {
 
 Registry& Transfer::connection(size_t worker) {
   std::optional<Registry>& registry = connections_.at(worker);
-  return registry ? *registry : registry.emplace(settings_, space_, stop_);
+  return registry ? *registry : registry.emplace(settings_, space_);
 }
 
 void Transfer::count(std::span<const BlobRef> blobs, uint64_t wire_bytes) {

@@ -6,7 +6,6 @@
 #include <optional>
 #include <set>
 #include <span>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -22,8 +21,7 @@ class Transfer {
  public:
   using BlobSet = std::set<artifact::BlobRef>;
 
-  Transfer(CacheSettings settings, std::string space, OnProgress on_progress = {},
-           std::stop_token stop = {});
+  Transfer(CacheSettings settings, std::string space, OnProgress on_progress = {});
 
   Registry& registry() { return connection(0); }
 
@@ -32,9 +30,9 @@ class Transfer {
   void expect_no_more(const artifact::BlobRef& blob);
   const Progress& progress() const { return progress_; }
 
-  // Hands over each blob once it is checked, from several threads at once.
-  using Sink =
-      std::function<void(const artifact::BlobRef&, const std::string& frame, std::string blob)>;
+  // Hands over each blob's frame, from several threads at once. The sink must check it, and return
+  // whether it was sound. If not, it may be given another.
+  using Sink = std::function<bool(const artifact::BlobRef&, const std::string& frame)>;
   void download(const BlobSet& blobs, const Sink& sink);
 
   BlobSet missing(const BlobSet& blobs);
@@ -49,7 +47,6 @@ class Transfer {
   CacheSettings settings_;
   std::string space_;
   OnProgress on_progress_;
-  std::stop_token stop_;
   std::array<std::optional<Registry>, kWorkers> connections_;
 
   std::mutex mutex_;

@@ -2,9 +2,12 @@
 
 import json
 import pathlib
+import shutil
+import subprocess
 
 import pytest
 import torch
+from mounts import after_mounting
 from safetensors.torch import load_file, save_file
 
 import stoker
@@ -44,6 +47,38 @@ def test_a_prewarmed_node_needs_no_server_and_no_compiler(ci, node, server, mode
     assert node.json("inspect", MODEL, **alone)["architectures"] == ["sm_80"]
     other_gpu = alone | {"STOKER_SIM_ARCH": "sm_90"}
     assert "no code for sm_90" in node.refusal("run", MODEL, *files, "--device", "sim", **other_gpu)
+
+
+@pytest.mark.parametrize("copy", [shutil.copy2, shutil.copy], ids=["with times", "without"])
+def test_a_replica_may_mount_the_store_read_only(ci, node, new_machine, models, tmp_path, copy):
+    ci.run("push", "search:v1", models.old.bundle, "--weights", models.weights)
+    node.prewarm("search:v1")
+    build = ["compile", models.old.archive, "--arch", "sm_90", "-o", tmp_path / "built.stk"]
+    node.run(*build, STOKER_OFFLINE=1)
+    replica = new_machine("replica")
+    shutil.copytree(node.store, replica.store, symlinks=True, copy_function=copy)
+    read_only = after_mounting(
+        'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0"', replica.store
+    )
+
+    def run(*words, status=0, offline=1):
+        environment = replica.environment(STOKER_OFFLINE=offline)
+        command = [*read_only, "stoker", *words]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert (result.returncode, "warning" in result.stderr) == (status, False), result.stderr
+        return result
+
+    for offline in (1, 0):
+        output = tmp_path / f"{offline}.safetensors"
+        files = ["--inputs", models.inputs_file, "--outputs", output]
+        run("run", MODEL, *files, "--device", "sim", offline=offline)
+        outputs = load_file(output)
+        torch.testing.assert_close((outputs["0"], outputs["1"]), models.old.module(**models.inputs))
+    run("prewarm", "search:v1", "--device", "sim")
+    assert json.loads(run(*build, "--json").stdout)["compiled"] == 0
+
+    ci.run("push", "search:v1", models.new.bundle)
+    assert "Read-only file system" in run("inspect", MODEL, status=1, offline=0).stderr
 
 
 def test_online_it_follows_the_tag_and_offline_the_prewarm(ci, node, server, models, load, capfd):

@@ -17,6 +17,7 @@ stoker_cc_test(
     srcs = [
         "authorities_test.cc",
         "batch_test.cc",
+        "blob_stream_test.cc",
         "local_store_test.cc",
     ],
     deps = [

@@ -1,5 +1,6 @@
 """Each way in which the gate could say ready wrongly, with nodes that say what the test likes."""
 
+import json
 import subprocess
 
 import pytest
@@ -194,3 +195,15 @@ def test_a_mistake_orders_nothing(server, words, status, message):
     result = run_stoker("fleet", "prewarm", *words.split(), "--cache", server.url, status=status)
     assert message in result.stderr
     assert server.metric("fleet_orders_total") == 0
+
+
+def test_a_failure_before_the_order_has_the_same_json(server):
+    def verdict(release, status):
+        command = ["fleet", "prewarm", release, "--cache", server.url, "--json"]
+        return json.loads(run_stoker(*command, status=status).stdout)
+
+    joined(server, "gpu")
+    failed = verdict("search:v9", 1)
+    assert failed.keys() == verdict("search:v1", 0).keys()
+    assert (failed["is_ready"], failed["digest"], failed["nodes"]) == (False, None, [])
+    assert "has no release" in failed["reason"]

@@ -147,6 +147,17 @@ def test_a_prewarm_that_crashes_is_reported_and_one_that_is_replaced_is_ended(se
         assert "libstoker_sim" not in Path(f"/proc/{agent.process.pid}/maps").read_text()
 
 
+def test_a_prewarm_that_hangs_is_killed_and_given_longer_next_time(server, tmp_path):
+    with Valve(server) as valve, Agent(tmp_path / "gpu", valve.url, "--stall-time", "2s") as agent:
+        gate = Gate(server.url, "search:v1")
+        gate.wait_for_line("made no progress for")
+        assert nodes(server)["gpu"]["releases"][0]["failure"] == "stalled"
+        agent.wait_for_line("made no progress for 4.0 s")
+        valve.open()
+        assert gate.verdict()["is_ready"]
+        assert children(agent) == []
+
+
 def test_it_says_goodbye_when_it_is_stopped(server, agent):
     wait_until(lambda: server.metric("fleet_waiting_agents") == 1)
     agent.process.terminate()
