@@ -13,7 +13,6 @@ stoker_cc_library(
 stoker_cc_library(
     name = "driver",
     srcs = [
-        "device_memory.cc",
         "driver.cc",
         "driver_api.cc",
         "graph.cc",
@@ -24,7 +23,6 @@ stoker_cc_library(
         "stream.cc",
     ],
     hdrs = [
-        "device_memory.h",
         "driver.h",
         "driver_api.h",
         "graph.h",

@@ -7,8 +7,8 @@
 
 #include "client/driver/simulator_api.h"
 
-// cuda.h renames many of these (cuMemAlloc is cuMemAlloc_v2). The members and the symbols that
-// fill them are both spelled through its macros, so they cannot disagree with its prototypes.
+// cuda.h renames many of these (cuEventDestroy is cuEventDestroy_v2). The members and the symbols
+// that fill them are both spelled through its macros, so they cannot disagree with its prototypes.
 #define STOKER_DRIVER_FUNCTIONS(X) \
   X(cuGetErrorName)                \
   X(cuGetErrorString)              \
@@ -44,12 +44,7 @@
   X(cuKernelGetFunction)           \
   X(cuFuncLoad)                    \
   X(cuFuncGetParamInfo)            \
-  X(cuLaunchKernel)                \
-  X(cuMemAlloc)                    \
-  X(cuMemFree)                     \
-  X(cuMemsetD8Async)               \
-  X(cuMemcpyHtoDAsync)             \
-  X(cuMemcpyDtoHAsync)
+  X(cuLaunchKernel)
 
 #define STOKER_SIMULATOR_FUNCTIONS(X) \
   X(stoker_sim_last_error)            \

@@ -2,9 +2,6 @@
 
 #include <cuda.h>
 
-#include <bit>
-#include <cstring>
-
 #include "client/driver/simulator_api.h"
 #include "client/simulator/machine.h"
 
@@ -34,54 +31,9 @@ struct Bytes {
   }
 };
 
-// Checks and records a copy or a memset, and returns the host address to do it at.
-void* queue(Machine& m, CUdeviceptr address, size_t size, Access access, CUstream handle) {
-  void* data = std::bit_cast<void*>(address);
-  const std::shared_ptr<StreamState>& stream = m.stream_for_work(handle);
-  stream->refuse_capture("the simulator cannot capture a copy or a memset");
-  const Bytes bytes(m, data, size);
-  if (bytes.allocation != nullptr) bytes.allocation->pending.add(stream, access, "the buffer");
-  if (access == kWrite) bytes.mark_written();
-  if (const size_t gap = bytes.first_unwritten(); gap != size) {
-    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "byte {} of the {} to copy was never written", gap, size);
-  }
-  return data;
-}
-
 }  // namespace
 
 extern "C" {
-
-CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
-  return with_machine([&](Machine& m) {
-    m.refuse_capture_by_this_thread("this thread may not allocate");
-    if (size == 0) fail(CUDA_ERROR_INVALID_VALUE, "the driver does not allocate 0 bytes");
-    *address = std::bit_cast<CUdeviceptr>(m.addresses.allocate(size, m.current_gpu().ordinal));
-  });
-}
-
-CUresult cuMemFree(CUdeviceptr address) {
-  return with_machine([&](Machine& m) {
-    m.current_gpu();
-    m.refuse_capture_by_this_thread("this thread may not free memory");
-    m.addresses.free(std::bit_cast<void*>(address));
-  });
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, CUstream stream) {
-  return with_machine(
-      [&](Machine& m) { std::memset(queue(m, address, size, kWrite, stream), value, size); });
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr address, const void* source, size_t size, CUstream stream) {
-  return with_machine(
-      [&](Machine& m) { std::memcpy(queue(m, address, size, kWrite, stream), source, size); });
-}
-
-CUresult cuMemcpyDtoHAsync(void* destination, CUdeviceptr address, size_t size, CUstream stream) {
-  return with_machine(
-      [&](Machine& m) { std::memcpy(destination, queue(m, address, size, kRead, stream), size); });
-}
 
 CUresult stoker_sim_allocate(size_t size, void** data) {
   return with_machine(

@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "client/driver/device_memory.h"
 #include "client/driver/graph.h"
 #include "tests/client/simulator/harness.h"
 
@@ -58,7 +57,6 @@ TEST_F(CaptureTest, WhatCudaForbidsSpoilsTheCapture) {
       [&] { synchronize(device_, first_.handle()); },
       [&] { synchronize(device_, second_.handle()); },
       [&] { device_.synchronize(); },
-      [&] { DeviceMemory(device_, 4); },
       [&] { event.order_before(first_.handle()); },
       [&] { other.launch(first_.handle()); },
   };
@@ -71,11 +69,11 @@ TEST_F(CaptureTest, WhatCudaForbidsSpoilsTheCapture) {
   EXPECT_EQ(error_in_capture([&] { add(x_, 1, first_.handle()); }), "no error");
 }
 
-TEST_F(CaptureTest, AnotherThreadMayAllocateButNotWaitForTheGpu) {
+TEST_F(CaptureTest, AnotherThreadMayWaitForItsStreamButNotForTheGpu) {
   const auto on_another_thread = [&](const std::function<void()>& action) {
     return error_in_capture([&] { std::jthread([&] { error_of(action); }); });
   };
-  EXPECT_EQ(on_another_thread([&] { DeviceMemory(device_, 4); }), "no error");
+  EXPECT_EQ(on_another_thread([&] { synchronize(device_, second_.handle()); }), "no error");
   EXPECT_THAT(on_another_thread([&] { device_.synchronize(); }), HasSubstr("INVALIDATED"));
 }
 

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "artifact/file.h"
-#include "client/driver/device_memory.h"
 #include "client/driver/stream.h"
 #include "tests/client/simulator/harness.h"
 
@@ -76,26 +75,19 @@ TEST_F(DriverRules, LaunchOffTheStreamOfLibraryCalls) {
 TEST_F(DriverRules, TwoStreamsShareABufferOnlyAfterSynchronising) {
   const Stream first(device_);
   const Stream second(device_);
-  const DeviceMemory memory(device_, 4);
-  memory.fill(0, first.handle());
-  EXPECT_THAT(fill(fill_, memory.data(), second.handle()),
+  const Kernel copy = load(kernel_source("const float* in, float* out", "*out = *in;"), {8, 8});
+  float* elsewhere = unwritten<float>(1);
+  void* parameters[] = {static_cast<void*>(&out_), static_cast<void*>(&elsewhere)};
+  const auto read = [&] { copy.launch({}, {}, nullptr, parameters); };
+
+  EXPECT_EQ(fill(fill_, out_, first.handle()), "no error");
+  EXPECT_THAT(fill(fill_, out_, second.handle()),
               HasSubstr("wrong stream: the write of parameter 0 (out)"));
   synchronize(device_, first.handle());
-  EXPECT_EQ(fill(fill_, memory.data(), second.handle()), "no error");
-  std::byte copy[4];
-  EXPECT_THAT(error_of([&] { memory.read(copy, nullptr); }), HasSubstr("wrong stream: the read"));
+  EXPECT_EQ(fill(fill_, out_, second.handle()), "no error");
+  EXPECT_THAT(error_of(read), HasSubstr("wrong stream: the read of parameter 0 (in)"));
   device_.synchronize();
-  EXPECT_EQ(error_of([&] { memory.read(copy, nullptr); }), "no error");
-}
-
-TEST_F(DriverRules, CopiesNeedWrittenMemory) {
-  const DeviceMemory memory(device_, 8);
-  const std::byte half[4] = {std::byte{1}, std::byte{2}, std::byte{3}, std::byte{4}};
-  memory.write(half, nullptr);
-  std::byte copy[8];
-  EXPECT_THAT(error_of([&] { memory.read(copy, nullptr); }), HasSubstr("byte 4 of the 8"));
-  memory.read(std::span(copy).first(4), nullptr);
-  EXPECT_EQ(copy[3], std::byte{4});
+  EXPECT_EQ(error_of(read), "no error");
 }
 
 TEST_F(DriverRules, ContextsAndHandles) {

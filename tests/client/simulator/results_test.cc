@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <numeric>
 
-#include "client/driver/device_memory.h"
 #include "tests/client/simulator/harness.h"
 
 namespace stoker::client {
@@ -81,13 +80,9 @@ TEST_P(Results, WholeWarpsMayExitBeforeOthersShuffle) {
 }
 
 TEST_P(Results, AtomicsFromEveryBlockUpdateAnErrorWord) {
-  const DeviceMemory word(device_, sizeof(unsigned));
-  word.fill(0, nullptr);
-  run(kernel_source("unsigned* word", "atomicMax(word, unsigned(i * 37 % 101));"), {3}, {64},
-      word.data());
-  unsigned result = 0;
-  word.read(std::as_writable_bytes(std::span(&result, 1)), nullptr);
-  EXPECT_EQ(result, 100);
+  unsigned* word = holding<unsigned>({0});
+  run(kernel_source("unsigned* word", "atomicMax(word, unsigned(i * 37 % 101));"), {3}, {64}, word);
+  EXPECT_THAT(values(word, 1), ElementsAre(100));
 }
 
 TEST_P(Results, NeighbouringBytesOfOneWordDoNotRace) {
