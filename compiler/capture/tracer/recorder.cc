@@ -15,7 +15,7 @@
 #include "compiler/capture/tracer/arguments.h"
 #include "compiler/capture/tracer/gpu_disguise.h"
 #include "compiler/capture/tracer/refusals.h"
-#include "compiler/capture/tracer/size_rules.h"
+#include "compiler/capture/tracer/trace_builder.h"
 #include "compiler/capture/tracer/traced_tensor.h"
 #include "compiler/capture/tracer/user_code.h"
 
@@ -85,9 +85,7 @@ void call_or_refuse(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
 class Recorder {
  public:
   Recorder(Point point, const RecordOptions& options, const GpuDisguise& disguise)
-      : ledger_(std::make_shared<SizeLedger>(point)), options_(options), disguise_(disguise) {
-    trace_.point = std::move(point);
-  }
+      : builder_(std::move(point), options.with_stacks), options_(options), disguise_(disguise) {}
 
   at::Tensor add_input(const TracedInput& input) {
     const BufferId id = add_buffer(input.tensor, input.shape);
@@ -98,7 +96,8 @@ class Recorder {
   // Puts the real tensor in place of a traced one.
   BufferId read(at::Tensor& tensor) {
     if (const auto* traced = dynamic_cast<const TracedTensor*>(tensor.unsafeGetTensorImpl())) {
-      if (traced->contents().ledger != ledger_) throw Error("it uses a tensor of another call");
+      if (traced->contents().ledger != builder_.ledger())
+        throw Error("it uses a tensor of another call");
       const BufferId id = traced->contents().buffer;
       tensor = at::Tensor(traced->contents().real);
       return id;
@@ -115,8 +114,8 @@ class Recorder {
   }
 
   void add_output(at::Tensor output) {
-    graph().outputs.push_back(output.defined() ? artifact::Argument{TensorRef{read(output), {}}}
-                                               : artifact::Argument{artifact::Marker::kNone});
+    builder_.add_output(output.defined() ? artifact::Argument{TensorRef{read(output), {}}}
+                                         : artifact::Argument{artifact::Marker::kNone});
   }
 
   void intercept(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
@@ -151,13 +150,15 @@ class Recorder {
 
   Recording finish() && {
     if (refusal_) throw refusal_->with_line();
-    if (ledger_.use_count() > 1) {
+    if (builder_.ledger().use_count() > 1) {  // each traced tensor has a share
       throw Error(
           "it keeps a tensor for a later call, which a compiled model would not.\nMake the tensor "
           "beforehand, and write it in place with copy_().");
     }
     Recording recording;
+    std::vector<BufferId> buffers;
     for (Parameter& parameter : parameters_) {
+      buffers.push_back(parameter.buffer);
       if (parameter.is_input) continue;
       const ReachedTensor& reached = recording.reached.emplace_back(ReachedTensor{
           .is_written = parameter.is_written, .is_temporary = parameter.tensor.use_count() == 1});
@@ -166,11 +167,7 @@ class Recorder {
       }
       recording.reached.back().tensor = std::move(parameter.tensor);
     }
-    put_parameters_first();
-    trace_.guards = ledger_->guards();
-    trace_.leak = ledger_->first_leak();
-    trace_.is_narrow = ledger_->is_narrow();
-    recording.trace = std::move(trace_);
+    recording.trace = std::move(builder_).finish(buffers);
     return recording;
   }
 
@@ -190,23 +187,15 @@ class Recorder {
   };
   using Operands = std::vector<Operand>;
 
-  artifact::Program& graph() { return trace_.graph; }
+  const Shape& shape_of(BufferId id) const { return builder_.graph().buffers[id].type.shape; }
 
   BufferId add_buffer(const at::Tensor& real, Shape shape) {
-    ledger_->decide_if_degenerate(shape);
-    graph().buffers.push_back({{type_of(real).dtype, std::move(shape)}, {}});
-    return static_cast<BufferId>(graph().buffers.size() - 1);
-  }
-
-  void add_step(Call call) {
-    call.node = static_cast<artifact::NodeId>(graph().steps.size());
-    graph().steps.emplace_back(std::move(call));
-    if (options_.with_stacks) trace_.stacks.push_back(CallStack::here());
+    return builder_.add_buffer({type_of(real).dtype, std::move(shape)});
   }
 
   at::Tensor wrap(const at::Tensor& real, BufferId id, std::string label) {
     return at::detail::make_tensor<TracedTensor>(TracedTensor::Contents{
-        real.getIntrusivePtr(), id, graph().buffers[id].type.shape, std::move(label), ledger_,
+        real.getIntrusivePtr(), id, shape_of(id), std::move(label), builder_.ledger(),
         options_.poses_as_gpu ? GpuDisguise::kDevice : real.device()});
   }
 
@@ -215,12 +204,13 @@ class Recorder {
     const c10::FunctionSchema& schema = op.schema();
     const size_t start = stack.size() - schema.arguments().size();
     Operands operands;
-    Call call = read_call(schema, std::span(stack).subspan(start), *ledger_, [&](at::Tensor& x) {
-      at::Tensor given = x;
-      const BufferId id = read(x);
-      operands.push_back({std::move(given), x, id});
-      return id;
-    });
+    Call call =
+        read_call(schema, std::span(stack).subspan(start), *builder_.ledger(), [&](at::Tensor& x) {
+          at::Tensor given = x;
+          const BufferId id = read(x);
+          operands.push_back({std::move(given), x, id});
+          return id;
+        });
     const at::Tensor* first = operands.empty() ? nullptr : &operands.front().real;
     // torch::nn's attention asks this, to tell self-attention from the other kinds.
     const bool compares = call.op == kEqual && operands.size() == 2;
@@ -232,7 +222,7 @@ class Recorder {
         .has_dynamic_shape = op.hasTag(at::Tag::dynamic_output_shape),
         .changes_layout = op.hasTag(at::Tag::inplace_view),
         .reads_whole_memory = !first || (first->is_contiguous() && first->storage_offset() == 0)};
-    refuse_untraceable(call, graph(), traits);
+    refuse_untraceable(call, builder_.graph(), traits);
     prepare_to_undo(call, operands, op.hasTag(at::Tag::nondeterministic_seeded));
 
     for (IValue& argument : std::span(stack).subspan(start)) {
@@ -243,11 +233,11 @@ class Recorder {
 
     if (compares_with_itself) {
       stack.back() = true;
-      return add_step(std::move(call));
+      return builder_.add_step(std::move(call));
     }
     if (traits.gives_host_value) {
-      if (is_symbolic(call) && (compares || call.op.find("size") != std::string::npos)) {
-        ledger_->lose_track(call.op + " makes a plain value of a size");
+      if (builder_.is_symbolic(call) && (compares || call.op.find("size") != std::string::npos)) {
+        builder_.ledger()->lose_track(call.op + " makes a plain value of a size");
       }
       return;
     }
@@ -267,11 +257,15 @@ class Recorder {
   void trace_call(Call call, const Operands& operands, std::vector<at::Tensor>& results,
                   bool is_pointwise) {
     for (const Operand& operand : operands) {
-      if (operand.is_written && type_of(operand.real).shape != shape_now(operand.buffer)) {
+      if (operand.is_written && type_of(operand.real).shape != builder_.shape_now(operand.buffer)) {
         throw Error("it resizes a tensor.\nUse the form that returns a new one.");
       }
     }
-    const std::vector<Shape> shapes = shapes_of(call, results, is_pointwise);
+    std::vector<Shape> actual;
+    for (const at::Tensor& result : results) {
+      actual.push_back(result.defined() ? type_of(result).shape : Shape());
+    }
+    const std::vector<Shape> shapes = builder_.shapes_of(call, std::move(actual), is_pointwise);
     const bool writes = std::ranges::any_of(operands, &Operand::is_written);
     const std::string label = "the result of " + call.op;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -291,7 +285,7 @@ class Recorder {
       call.results.emplace_back(artifact::BufferResult{id});
       result = wrap(result, id, label);
     }
-    add_step(std::move(call));
+    builder_.add_step(std::move(call));
   }
 
   // The graph has no strides, from which the compiler could tell a copy from a view.
@@ -305,43 +299,11 @@ class Recorder {
     if (is_view || !kViewOrCopy.contains(name)) return;
     const Operand& source = operands.front();
     if (source.real.scalar_type() != result.scalar_type()) return;
-    const BufferId copy = add_buffer(source.real, graph().buffers[source.buffer].type.shape);
-    add_step({.op = "aten.clone.default",
-              .arguments = {call.arguments.front()},
-              .results = {artifact::BufferResult{copy}}});
+    const BufferId copy = add_buffer(source.real, shape_of(source.buffer));
+    builder_.add_step({.op = "aten.clone.default",
+                       .arguments = {call.arguments.front()},
+                       .results = {artifact::BufferResult{copy}}});
     call.arguments.front().value = {TensorRef{copy, {}}};
-  }
-
-  Shape shape_now(BufferId id) {
-    Shape shape = graph().buffers[id].type.shape;
-    for (artifact::Expr& size : shape) size = ledger_->value_of(size);
-    return shape;
-  }
-
-  bool is_symbolic(const Call& call) {
-    bool found = false;
-    const auto look = [&](const artifact::Expr& size) { found |= !size.as_constant(); };
-    for (artifact::NamedArgument named : call.arguments) {
-      for_each_expr(named.value, look);
-      for_each_buffer(named.value, [&](BufferId id) {
-        std::ranges::for_each(graph().buffers[id].type.shape, look);
-      });
-    }
-    return found;
-  }
-
-  std::vector<Shape> shapes_of(const Call& call, std::span<const at::Tensor> results,
-                               bool is_pointwise) {
-    std::vector<Shape> shapes;
-    for (const at::Tensor& result : results) {
-      shapes.push_back(result.defined() ? type_of(result).shape : Shape());
-    }
-    if (!is_symbolic(call)) return shapes;
-    if (auto inferred = infer_sizes({call, graph(), is_pointwise, shapes}, *ledger_)) {
-      return *std::move(inferred);
-    }
-    ledger_->lose_track("Stoker has no rule for the sizes of this " + call.op);
-    return shapes;
   }
 
   void prepare_to_undo(const Call& call, Operands& operands, bool is_random) {
@@ -373,27 +335,9 @@ class Recorder {
     }
   }
 
-  void put_parameters_first() {
-    std::vector<BufferId> new_ids(graph().buffers.size(), -1);
-    std::vector<artifact::Buffer> buffers;
-    const auto place = [&](BufferId id) {
-      if (new_ids[id] >= 0) return;
-      new_ids[id] = static_cast<BufferId>(buffers.size());
-      buffers.push_back(std::move(graph().buffers[id]));
-    };
-    for (const Parameter& parameter : parameters_) place(parameter.buffer);
-    for (BufferId id = 0; id < std::ssize(new_ids); ++id) place(id);
-    const auto rename = [&](BufferId id) { return new_ids[id]; };
-    for (artifact::Step& step : graph().steps) rename_buffers(step, rename);
-    for (artifact::Argument& output : graph().outputs) rename_buffers(output, rename);
-    graph().buffers = std::move(buffers);
-    graph().parameter_count = static_cast<int>(parameters_.size());
-  }
-
-  std::shared_ptr<SizeLedger> ledger_;  // each traced tensor has a share
+  TraceBuilder builder_;
   const RecordOptions& options_;
   const GpuDisguise& disguise_;
-  Trace trace_;
   std::vector<Parameter> parameters_;
   std::map<const c10::TensorImpl*, BufferId> reached_;
   std::vector<std::pair<size_t, at::Tensor>> backups_;  // of the parameters that were written
