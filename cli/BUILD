@@ -19,6 +19,17 @@ stoker_cc_library(
     ],
 )
 
+stoker_cc_library(
+    name = "named_sizes",
+    srcs = ["named_sizes.cc"],
+    hdrs = ["named_sizes.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//artifact:error",
+        "@stoker_deps//:fmt",
+    ],
+)
+
 # What the reports read out of a bundle.
 stoker_cc_library(
     name = "bundle_facts",
@@ -36,6 +47,7 @@ stoker_cc_library(
     ],
     visibility = [":__subpackages__"],
     deps = [
+        ":named_sizes",
         "//artifact:bundle",
         "//artifact:error",
         "//artifact:overloaded",
@@ -58,6 +70,7 @@ stoker_cc_binary(
             "exit_status.*",
             "graph_nodes.*",
             "kernel_uses.*",
+            "named_sizes.*",
             "plan_summary.*",
         ],
     ),
@@ -66,6 +79,7 @@ stoker_cc_binary(
         ":bundle_facts",
         ":command",
         ":exit_status",
+        ":named_sizes",
         "//artifact:bundle",
         "//artifact:error",
         "//artifact:file",

@@ -14,6 +14,7 @@
 #include "cli/explain/miss.h"
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
+#include "cli/named_sizes.h"
 #include "cli/plan_summary.h"
 #include "client/cache/open_cache.h"
 #include "compiler/capture/tracer/trace_file.h"
@@ -80,8 +81,9 @@ compiler::CompileOptions options_from(const CompileArguments& arguments) {
       .jobs = arguments.jobs > 0
                   ? arguments.jobs
                   : std::max<int>(static_cast<int>(std::thread::hardware_concurrency()), 1)};
-  for (const std::string& text : arguments.hot_shapes)
-    options.hot_shapes.push_back(compiler::parse_hot_shape(text));
+  for (const std::string& text : arguments.hot_shapes) {
+    options.hot_shapes.push_back(parse_named_sizes("--hot-shape", text));
+  }
   if (isatty(STDERR_FILENO)) options.progress = show_progress;
   if (arguments.dump_passes) {
     options.observer = [](std::string_view pass, const std::string& listing) {

@@ -10,13 +10,13 @@
 
 namespace stoker::cli {
 
-compiler::HotShape parse_shape(std::string_view text, const artifact::Bundle& bundle) {
+NamedSizes parse_shape(std::string_view text, const artifact::Bundle& bundle) {
   if (text.empty()) return {};
   std::set<std::string> names;
   for (const artifact::Variant& variant : bundle.variants) {
     for (const artifact::Symbol& symbol : variant.signature.symbols) names.insert(symbol.name);
   }
-  compiler::HotShape asked = compiler::parse_hot_shape(text);
+  NamedSizes asked = parse_named_sizes("--shape", text);
   for (const auto& [name, size] : asked) {
     if (names.contains(name)) continue;
     throw UsageError(fmt::format("--shape names {}, but the model's dynamic sizes are: {}.", name,
@@ -25,8 +25,7 @@ compiler::HotShape parse_shape(std::string_view text, const artifact::Bundle& bu
   return asked;
 }
 
-std::vector<int64_t> example_sizes(const artifact::Signature& signature,
-                                   const compiler::HotShape& asked) {
+std::vector<int64_t> example_sizes(const artifact::Signature& signature, const NamedSizes& asked) {
   constexpr int64_t kDefault = 1024;
   std::vector<int64_t> sizes;
   sizes.reserve(signature.symbols.size());

@@ -8,17 +8,16 @@
 #include <vector>
 
 #include "artifact/bundle.h"
-#include "compiler/hot_shapes.h"
+#include "cli/named_sizes.h"
 
 // A plan counts bytes in terms of its dynamic sizes, so a report has to pick some.
 namespace stoker::cli {
 
 // Reads `--shape`, which may be empty. Throws `UsageError` for a size that no variant has.
-compiler::HotShape parse_shape(std::string_view text, const artifact::Bundle& bundle);
+NamedSizes parse_shape(std::string_view text, const artifact::Bundle& bundle);
 
 // By symbol: the size asked for, or else 1,024, or the nearest that its range has.
-std::vector<int64_t> example_sizes(const artifact::Signature& signature,
-                                   const compiler::HotShape& asked);
+std::vector<int64_t> example_sizes(const artifact::Signature& signature, const NamedSizes& asked);
 
 // "at batch=8, seq=128, ", to start a clause with; empty if there are no sizes.
 std::string at_sizes(const artifact::Signature& signature, std::span<const int64_t> sizes);

@@ -4,12 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "artifact/bundle.h"
 #include "artifact/error.h"
 #include "artifact/file.h"
+#include "artifact/store/settings_text.h"
 #include "cli/example_shape.h"
 #include "cli/json_report.h"
 #include "cli/kernel_uses.h"
@@ -36,17 +35,12 @@ void print_calls(std::string_view title, const std::map<std::string, int>& calls
   for (const auto& [op, count] : calls) fmt::print("    {} x {}\n", count, op);
 }
 
-std::string size_text(int64_t bytes) {
-  if (bytes < 1024) return counted(bytes, "byte");
-  const int steps = (std::bit_width(static_cast<uint64_t>(bytes)) - 1) / 10;
-  return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * steps), "KMGTPE"[steps - 1]);
-}
-
 void print_traffic(std::string_view lead, std::span<const artifact::Launch* const> launches,
                    std::span<const int64_t> sizes) {
   if (const auto traffic = traffic_of(launches, sizes); traffic && traffic->bytes_moved > 0) {
-    fmt::print("{} {}, and the least possible is {}\n", lead, size_text(traffic->bytes_moved),
-               size_text(traffic->least_bytes));
+    fmt::print("{} {}, and the least possible is {}\n", lead,
+               artifact::format_size(traffic->bytes_moved),
+               artifact::format_size(traffic->least_bytes));
   }
 }
 
@@ -83,7 +77,7 @@ void print_steps(const Bundle& bundle, const artifact::Variant& variant, Phase p
   print_calls("Fallbacks" + when, summary.fallbacks);
 }
 
-void print_variant(const Bundle& bundle, size_t index, const compiler::HotShape& asked) {
+void print_variant(const Bundle& bundle, size_t index, const NamedSizes& asked) {
   const artifact::Variant& variant = bundle.variants[index];
   fmt::print("\n{}\n", variant_title(bundle, index));
   const PlanSummary summary = summarize(variant);
@@ -114,7 +108,7 @@ void print_sources(const Bundle& bundle) {
 }
 
 void print_report(const Bundle& bundle, const InspectArguments& arguments,
-                  const compiler::HotShape& shape) {
+                  const NamedSizes& shape) {
   fmt::print("{}{}\n", arguments.bundle.filename().string(),
              bundle.target.empty() ? "" : ", from " + bundle.target);
   fmt::print("  {}\n", describe_kernels(bundle));
@@ -144,7 +138,7 @@ void extract(const Bundle& bundle, const std::filesystem::path& folder) {
 void inspect(const InspectArguments& arguments) {
   if (arguments.html && arguments.json) throw UsageError("give --html or --json, not both.");
   const Bundle bundle = client::open_model(arguments.bundle, "", /*wants_weights=*/false).bundle;
-  const compiler::HotShape shape = parse_shape(arguments.shape, bundle);
+  const NamedSizes shape = parse_shape(arguments.shape, bundle);
   if (!arguments.extract.empty()) extract(bundle, arguments.extract);
   if (arguments.json) {
     fmt::print("{}\n", json_report(bundle, shape, arguments.source));

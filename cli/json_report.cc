@@ -41,7 +41,7 @@ void add_traffic(Json& json, const std::optional<Traffic>& traffic) {
   json["least_bytes"] = traffic ? Json(traffic->least_bytes) : Json();
 }
 
-Json details_of(const artifact::Variant& variant, const compiler::HotShape& shape) {
+Json details_of(const artifact::Variant& variant, const NamedSizes& shape) {
   Json json = summary_of(variant);
   json["hot_shape"] = variant.specialized;
   json["guards"] = describe_guards(variant.signature);
@@ -102,8 +102,7 @@ std::string json_report(const compiler::Compilation& compilation,
   return to_text(json);
 }
 
-std::string json_report(const artifact::Bundle& bundle, const compiler::HotShape& shape,
-                        bool with_source) {
+std::string json_report(const artifact::Bundle& bundle, const NamedSizes& shape, bool with_source) {
   Json json = summary_of(bundle);
   for (const artifact::Variant& variant : bundle.variants) {
     json["variants"].push_back(details_of(variant, shape));

@@ -4,9 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
-#include <ranges>
 
 #include "artifact/error.h"
 
@@ -15,11 +13,6 @@ namespace {
 
 using artifact::Expr;
 using artifact::Variant;
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 // Fixes the named sizes, and says whether the variant's guards still admit any call.
 bool fix_sizes(Variant& variant, const HotShape& sizes) {
@@ -69,27 +62,6 @@ bool sizes_conflict(const artifact::Signature& a, const artifact::Signature& b) 
 }
 
 }  // namespace
-
-HotShape parse_hot_shape(std::string_view text) {
-  HotShape sizes;
-  for (const auto piece : std::views::split(text, ',')) {
-    const std::string_view item(piece.begin(), piece.end());
-    const size_t equals = std::min(item.find('='), item.size());
-    const std::string_view number = trimmed(item.substr(std::min(equals + 1, item.size())));
-    int64_t size = 0;
-    const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), size);
-    if (error != std::errc() || end != number.data() + number.size() ||
-        !sizes.emplace(trimmed(item.substr(0, equals)), size).second) {
-      sizes.clear();
-      break;
-    }
-  }
-  if (sizes.empty()) {
-    throw UsageError(
-        fmt::format("\"{}\" is not a hot shape. Write one like batch=1,seq=128.", text));
-  }
-  return sizes;
-}
 
 std::vector<Variant> specialize(const std::vector<Variant>& variants, const HotShape& sizes) {
   std::vector<std::string> names;

@@ -18,7 +18,7 @@ stoker_cc_library(
         "//artifact/store:settings_text",
         "//cache_server/operation:html",
         "//cli:bundle_facts",
-        "//compiler",
+        "//cli:named_sizes",
         "@stoker_deps//:fmt",
     ],
 )

@@ -49,7 +49,7 @@ Lines calls_in(const artifact::Variant& variant, std::map<std::string, int> Plan
   return lines;
 }
 
-Html variant_section(const Bundle& bundle, size_t index, const compiler::HotShape& shape) {
+Html variant_section(const Bundle& bundle, size_t index, const NamedSizes& shape) {
   const artifact::Variant& variant = bundle.variants[index];
   const PlanSummary summary = summarize(variant);
   const std::vector<int64_t> sizes = example_sizes(variant.signature, shape);
@@ -79,7 +79,7 @@ struct KernelFacts {
   Lines origins;
 };
 
-std::vector<KernelFacts> kernel_facts(const Bundle& bundle, const compiler::HotShape& shape) {
+std::vector<KernelFacts> kernel_facts(const Bundle& bundle, const NamedSizes& shape) {
   std::vector<KernelFacts> all(bundle.kernels.size());
   for (size_t index = 0; index < bundle.variants.size(); ++index) {
     const artifact::Variant& variant = bundle.variants[index];
@@ -125,7 +125,7 @@ Html folded(const std::string& title, const Html& contents) {
   return element("details", {element("summary", {title}), contents});
 }
 
-Html kernel_cards(const Bundle& bundle, const compiler::HotShape& shape) {
+Html kernel_cards(const Bundle& bundle, const NamedSizes& shape) {
   const std::vector<KernelFacts> facts = kernel_facts(bundle, shape);
   Html cards = element("h2", {"Kernels"});
   std::set<std::string_view> preludes;
@@ -161,8 +161,7 @@ std::string marking_style(size_t kernels) {
 
 }  // namespace
 
-std::string bundle_page(const Bundle& bundle, const std::string& name,
-                        const compiler::HotShape& shape) {
+std::string bundle_page(const Bundle& bundle, const std::string& name, const NamedSizes& shape) {
   Html main = element("h1", {name + (bundle.target.empty() ? "" : ", from " + bundle.target)});
   main += element("p", {describe_kernels(bundle) + "."});
   for (size_t index = 0; index < bundle.variants.size(); ++index) {

@@ -80,16 +80,16 @@ ShapeTimings time_calls(SampledModel& model, std::vector<Value> inputs, double s
 
 }  // namespace
 
-void bench(const ModelOptions& model, const SampleOptions& options, double seconds) {
-  SampledModel sampled(model, options);
+void bench(const BenchArguments& arguments) {
+  SampledModel sampled(arguments.samples);
   const client::InferenceScope inference;
   std::vector<ShapeTimings> timings;
   sampled.for_each_call([&](const std::vector<Value>& inputs) {
-    timings.push_back(time_calls(sampled, inputs, seconds));
+    timings.push_back(time_calls(sampled, inputs, arguments.seconds));
   });
   const client::Backend& backend = sampled.instance().backend();
   const TimedDevice device{backend.device().name(), backend.simulated()};
-  fmt::print("{}", options.json ? to_json(timings, device) : to_text(timings, device));
+  fmt::print("{}", arguments.samples.json ? to_json(timings, device) : to_text(timings, device));
 }
 
 }  // namespace stoker::cli

@@ -16,23 +16,35 @@ struct ModelOptions {
   bool cuda_graphs = false;
 };
 
+// For the commands that make up what they are not given.
 struct SampleOptions {
+  ModelOptions model;
   std::vector<std::string> shapes;  // each like "batch=3,seq=7"
   uint64_t seed = 0;
   bool json = false;
 };
 
-// Each of the `flags` is like "use_det=True".
-void run(const ModelOptions& model, const std::vector<std::string>& flags,
-         const std::filesystem::path& outputs);
+struct RunArguments {
+  ModelOptions model;
+  std::vector<std::string> flags;  // each like "use_det=True"
+  std::filesystem::path outputs;
+};
+void run(const RunArguments& arguments);
 
-// Prints the errors, and returns whether the model matches eager. If not, it names the first kernel
-// that differs, and writes that alone into the folder `reproducer`.
-bool verify(const ModelOptions& model, const SampleOptions& options,
-            const std::filesystem::path& reproducer);
+struct VerifyArguments {
+  SampleOptions samples;
+  std::filesystem::path reproducer;  // a folder; if empty, one is named after the bundle
+};
+// Prints the errors. If the model does not match eager, it names the first kernel that differs,
+// writes that alone as the reproducer, and throws `Error`.
+void verify(const VerifyArguments& arguments);
 
-// Prints the latency beside that of eager, and spends about `seconds` on each shape.
-void bench(const ModelOptions& model, const SampleOptions& options, double seconds);
+struct BenchArguments {
+  SampleOptions samples;
+  double seconds = 1;  // for each shape
+};
+// Prints the latency beside that of eager.
+void bench(const BenchArguments& arguments);
 
 // Prints LibTorch's version and path, and last "with CUDA" or "without CUDA".
 void describe_libtorch();

@@ -25,7 +25,7 @@ Comparison compare(const at::Tensor& actual, const at::Tensor& eager, const at::
   }
   if (isIntegralType(actual.scalar_type(), /*includeBool=*/true)) {
     if (same_bits(actual, eager)) return {};
-    const at::Tensor difference = actual.to(c10::kDouble).sub(eager.to(c10::kDouble));
+    const at::Tensor difference = actual.cpu().to(c10::kDouble).sub(eager.cpu().to(c10::kDouble));
     return {.error = difference.abs().max().item().toDouble(),
             .problem = "integers must equal eager's"};
   }

@@ -7,8 +7,8 @@
 
 namespace stoker::cli {
 
-void run(const ModelOptions& model, const std::vector<std::string>& flags,
-         const std::filesystem::path& outputs) {
+void run(const RunArguments& arguments) {
+  const auto& [model, flags, outputs] = arguments;
   const TensorMap inputs =
       model.inputs.empty() ? TensorMap() : client::read_safetensors(model.inputs);
   client::Instance instance(

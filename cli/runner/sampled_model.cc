@@ -37,8 +37,15 @@ void add_missing_weights(const artifact::Signature& signature, TensorMap& weight
 
 }  // namespace
 
-SampledModel::SampledModel(const ModelOptions& model, const SampleOptions& options)
-    : inputs_(model.inputs), seed_(options.seed), random_(options.seed), device_(model.device) {
+SampledModel::SampledModel(const SampleOptions& options)
+    : inputs_(options.model.inputs),
+      seed_(options.seed),
+      random_(options.seed),
+      device_(options.model.device) {
+  if (!inputs_.empty() && !options.shapes.empty()) {
+    throw UsageError("give --inputs or --shape, not both.");
+  }
+  const ModelOptions& model = options.model;
   client::OpenedModel opened =
       client::open_model(model.bundle, model.device, model.weights.empty());
   artifact::Bundle& bundle = opened.bundle;

@@ -22,7 +22,7 @@ struct Trace {
 // A loaded model, its original weights, and some calls of it. What the user did not give is random.
 class SampledModel {
  public:
-  SampledModel(const ModelOptions& model, const SampleOptions& options);
+  explicit SampledModel(const SampleOptions& options);
 
   client::Instance& instance() { return *instance_; }
 

@@ -4,14 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <optional>
-#include <ranges>
 #include <set>
 #include <string>
 
 #include "artifact/error.h"
+#include "cli/named_sizes.h"
 
 namespace stoker::cli {
 namespace {
@@ -85,25 +84,6 @@ std::optional<SymbolValues> search(const Signature& signature, const SymbolValue
   return std::nullopt;
 }
 
-std::map<std::string, int64_t> parse_sizes(std::string_view text) {
-  std::string compact(text);
-  std::erase(compact, ' ');
-  std::map<std::string, int64_t> sizes;
-  for (const auto part : std::views::split(compact, ',')) {
-    const std::string_view item(part.begin(), part.end());
-    const size_t equals = item.find('=');
-    const char* end = item.data() + item.size();
-    int64_t size = -1;
-    if (equals == std::string_view::npos ||
-        std::from_chars(item.data() + equals + 1, end, size).ptr != end || size < 0 ||
-        !sizes.emplace(item.substr(0, equals), size).second) {
-      throw UsageError(
-          fmt::format("cannot read --shape \"{}\". Write it like batch=3,seq=7.", text));
-    }
-  }
-  return sizes;
-}
-
 }  // namespace
 
 std::vector<CallShape> sample_shapes(const artifact::Bundle& bundle, std::mt19937_64& random) {
@@ -139,7 +119,7 @@ std::vector<CallShape> sample_shapes(const artifact::Bundle& bundle, std::mt1993
 
 CallShape parse_shape(std::string_view text, const artifact::Bundle& bundle,
                       std::mt19937_64& random) {
-  const std::map<std::string, int64_t> sizes = parse_sizes(text);
+  const NamedSizes sizes = parse_named_sizes("--shape", text);
   std::set<std::string> known;
   for (const artifact::Variant& variant : bundle.variants) {
     const Signature& signature = variant.signature;

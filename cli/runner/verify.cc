@@ -100,11 +100,15 @@ class Verifier {
 
 }  // namespace
 
-bool verify(const ModelOptions& model, const SampleOptions& options,
-            const std::filesystem::path& reproducer) {
-  SampledModel sampled(model, options);
+void verify(const VerifyArguments& arguments) {
+  const SampleOptions& options = arguments.samples;
+  const std::filesystem::path reproducer = arguments.reproducer.empty()
+                                               ? options.model.bundle.stem().concat("-reproducer")
+                                               : arguments.reproducer;
+  // Before the model is loaded, since that runs the steps which depend on weights alone.
   at::globalContext().setAllowTF32CuBLAS(false);
   at::globalContext().setAllowTF32CuDNN(false);
+  SampledModel sampled(options);
   const client::InferenceScope inference;
   Verifier verifier(sampled, options.seed);
   std::vector<CaseReport> reports;
@@ -119,14 +123,13 @@ bool verify(const ModelOptions& model, const SampleOptions& options,
     std::fflush(stdout);
   });
 
+  if (options.json) fmt::print("{}", to_json(reports, options.model.device));
   const client::Instance& instance = sampled.instance();
-  if (options.json) {
-    fmt::print("{}", to_json(reports, model.device));
-  } else {
-    fmt::print("{} {} eager on {}.\n", instance.name(), matches ? "matches" : "does not match",
-               instance.backend().simulated() ? "the simulator" : instance.device().str());
-  }
-  return matches;
+  const std::string verdict =
+      fmt::format("{} {} eager on {}.", instance.name(), matches ? "matches" : "does not match",
+                  instance.backend().simulated() ? "the simulator" : instance.device().str());
+  if (!matches) throw Error(verdict);
+  if (!options.json) fmt::print("{}\n", verdict);
 }
 
 }  // namespace stoker::cli

@@ -64,7 +64,7 @@ def test_bytes_are_counted_at_a_stated_shape(bundle, asked, rows):
     assert {kernel["least_bytes"] for kernel in report["kernels"]} == {softmax, 2 * 8 * 8}
     text = harness.run_stoker("inspect", bundle, *flags).stdout
     assert f"at {name}={rows}, a call's kernels move" in text
-    assert "moves 128 bytes, and the least possible is 128 bytes" in text
+    assert "moves 128 B, and the least possible is 128 B" in text
 
 
 def test_work_at_load_is_shown_apart(tmp_path):

@@ -93,7 +93,15 @@ def test_a_foreign_weights_file_is_named(run, bundle):
 def test_wrong_usage_exits_2(run, bundle):
     assert run({"ids": IDS}, device="tpu")[0].returncode == 2
     assert stoker("run", bundle).returncode == 2
-    assert stoker("verify", bundle, "--device", "sim", "--shape", "rows=3").returncode == 2
+    for command, *flags in [
+        ("verify", "--shape", "rows=3"),
+        ("verify", "--shape", "n=3", "--inputs", "in.safetensors"),
+        ("verify", "--seed", "-1"),
+        ("bench", "--seconds", "nan"),
+        ("bench", "--seconds", "1s"),
+    ]:
+        result = stoker(command, bundle, "--device", "sim", *flags)
+        assert result.returncode == 2 and flags[0] in result.stderr, flags
 
 
 def test_verify_makes_up_weights_and_valid_indices(bundle):

@@ -74,7 +74,8 @@ TEST_F(ShapesTest, ReadsSizesByName) {
             (std::vector<int64_t>{3, 15}));
   EXPECT_EQ(sizes(parse_shape("batch=2", bundle_, random_))[1] % 5, 0);
   EXPECT_THROW(select_variant(bundle_, "m", parse_shape("batch=9", bundle_, random_)), GuardError);
-  for (const char* text : {"batch", "batch=", "batch=-1", "batch=2x", "batch=1,batch=2"}) {
+  for (const char* text : {"", "batch", "=2", "batch=", "batch=-1", "batch=2x", "batch=1 0",
+                           "batch=1,", "batch=1,batch=2", "batch=99999999999999999999"}) {
     EXPECT_THROW(parse_shape(text, bundle_, random_), UsageError) << text;
   }
   EXPECT_THAT([&] { parse_shape("length=2", bundle_, random_); },
