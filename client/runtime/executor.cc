@@ -58,7 +58,7 @@ void Executor::resolve(const artifact::Step& source, const Program& program,
       return;
     }
     if (backend_->simulated()) backend_->require_cuda_has(*call, program);
-    step.call.emplace(*call, device_).require_declared_writes();
+    step.call.emplace(*call, device_).require_known_effects();
   } else if (const auto* launch = std::get_if<artifact::Launch>(&source)) {
     if (!backend_) throw Error("a graph launches a kernel: the bundle is damaged");
     if (has_error_word(*launch)) {

@@ -40,6 +40,10 @@ bool writes(const c10::AliasInfo& alias) {
   return alias.isWrite() || std::ranges::any_of(alias.containedTypes(), writes);
 }
 
+bool is_view(const c10::Argument& result) {
+  return result.alias_info() && !writes(*result.alias_info());
+}
+
 bool is_constant(const Argument& argument) {
   if (const auto* list = argument.as<Argument::List>()) {
     return std::ranges::all_of(*list, is_constant);
@@ -228,7 +232,13 @@ OperatorCall::Returns OperatorCall::returns() const {
   return self->isWrite() ? Returns::kSelf : Returns::kView;
 }
 
-void OperatorCall::require_declared_writes() const {
+void OperatorCall::require_known_effects() const {
+  const c10::FunctionSchema& schema = resolved_->handle.schema();
+  if (!schema.name().starts_with("aten::") && std::ranges::any_of(schema.returns(), is_view)) {
+    throw Error(
+        "the operator returns a view of its argument, but the model was compiled as if it did "
+        "not.\nHave it return a clone.");
+  }
   if (resolved_->undeclared_write.empty()) return;
   throw Error(fmt::format(
       "the operator writes its argument \"{}\", but the model was compiled as if it did not.\n"

@@ -36,8 +36,9 @@ class OperatorCall {
   enum class Returns : uint8_t { kNew, kView, kSelf };
   Returns returns() const;
 
-  // Throws `Error` if the schema writes an argument that the call does not mark as written.
-  void require_declared_writes() const;
+  // Throws `Error` if the schema has an effect that the compiler did not know of: it writes an
+  // argument that the call does not mark as written, or it is not ATen's and returns a view.
+  void require_known_effects() const;
 
   // Lists among the results are flattened.
   std::vector<Value> operator()(Operands& operands) const;

@@ -28,6 +28,8 @@ bool watched_is_freed(const at::Tensor& /*x*/) { return watched.value().use_coun
 TORCH_LIBRARY(runtime_test, library) {
   library.def("watch", watch);
   library.def("watched_is_freed", watched_is_freed);
+  library.def("first(Tensor(a) x) -> Tensor(a)");
+  library.def("rows(Tensor(a -> *) x) -> Tensor(a)[]");
 }
 
 class ExecutorTest : public RuntimeTest {
@@ -222,6 +224,9 @@ TEST_F(ExecutorTest, RefusesCallsAtLoad) {
               HasSubstr("writes its argument \"self\""));
   EXPECT_THAT(refusal("aten._foreach_neg_.default", {{"self", {List{whole(x)}}}}),
               HasSubstr("writes its argument \"self\""));
+  for (const char* op : {"runtime_test.first.default", "runtime_test.rows.default"}) {
+    EXPECT_THAT(refusal(op, {{"x", whole(x)}}), HasSubstr("returns a view")) << op;
+  }
   EXPECT_THAT(refusal("aten.relu.default", {}), HasSubstr("needs a value for \"self\""));
   EXPECT_THAT(refusal("aten.relu.default", {{"other", whole(x)}}), HasSubstr("no parameter"));
   EXPECT_THAT(refusal("aten.mm.default", {{"self", whole(x)}, {"mat2", whole(x)}}),
