@@ -11,6 +11,11 @@
 #include "stoker/error.h"
 #include "stoker/jit_detail.h"
 
+// An installed tree has this header, which refuses another LibTorch than its own.
+#if __has_include("stoker/libtorch_check.h")
+#include "stoker/libtorch_check.h"
+#endif
+
 // Models in C++. A *function* here is anything callable, or a `torch::nn` module holder or
 // `std::shared_ptr` to a module. It takes tensors, and returns one or a tuple, pair or vector of
 // them. docs/cpp.md says what it may do.

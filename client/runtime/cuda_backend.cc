@@ -30,7 +30,7 @@ Function* torch_cuda(const char* symbol) {
   }
   void* address = dlsym(library, symbol);
   if (!address) {
-    throw Error(fmt::format("libtorch_cuda.so has no {}.\nUse PyTorch 2.11 to 2.13.", symbol));
+    throw Error(fmt::format("libtorch_cuda.so has no {}.\nUse PyTorch 2.11 to 2.16.", symbol));
   }
   return reinterpret_cast<Function*>(address);
 }
@@ -52,8 +52,9 @@ class CudaRecorder final : public Recorder {
   size_t record(StreamWork work) override {
     const std::unique_lock lock(capture_mutex());
     void* guard = nullptr;
-    if (enter_stream_(stream_, index_, &guard) != 0)
+    if (enter_stream_(stream_, index_, &guard) != 0) {
       throw Error("PyTorch could not switch streams");
+    }
     const std::unique_ptr<void, int32_t (*)(void*)> on_stream(guard, leave_stream_);
 
     // It is leaked if PyTorch throws, because the allocator may then still refer to it.
@@ -74,7 +75,7 @@ class CudaRecorder final : public Recorder {
   void replay(size_t graph, StreamHandle /*current*/) override { replay_(graphs_[graph].get()); }
 
  private:
-  // The class has under 500 bytes in 2.13.
+  // The class has under 1,000 bytes in 2.11 to 2.16.
   struct TorchGraph {
     alignas(std::max_align_t) std::array<std::byte, 4096> bytes;
   };

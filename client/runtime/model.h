@@ -14,6 +14,11 @@
 
 #include "stoker/error.h"
 
+// An installed tree has this header, which refuses another LibTorch than its own.
+#if __has_include("stoker/libtorch_check.h")
+#include "stoker/libtorch_check.h"
+#endif
+
 namespace stoker {
 namespace client {
 class Instance;
