@@ -344,6 +344,22 @@ TEST_F(JitTest, TheFunctionsOwnMistakeIsNotCalledStokers) {
             "stoker::jit: no such head");
 }
 
+// Stands in for a broken invariant: it throws while Stoker's code runs, and not the function's.
+struct FaultyTensor : c10::TensorImpl {
+  FaultyTensor() : TensorImpl(c10::DispatchKey::CPU, caffe2::TypeMeta::Make<float>(), c10::kCPU) {
+    set_custom_sizes_strides(SizesStridesPolicy::CustomSizes);
+  }
+  c10::IntArrayRef sizes_custom() const override { throw std::out_of_range("map::at"); }
+};
+
+TEST_F(JitTest, StokersOwnMistakeIsAnInternalError) {
+  const Tensor faulty = at::detail::make_tensor<FaultyTensor>();
+  const auto is_internal = ThrowsMessage<InternalError>(HasSubstr("internal error: map::at\n"));
+  EXPECT_THAT([&] { on_sim(sum_pairs)(faulty); }, is_internal);
+  EXPECT_THAT([&] { on_sim([&](const Tensor& x) { return x + faulty; })(torch::ones({2})); },
+              is_internal);
+}
+
 TEST_F(JitTest, ARefusedCallLeavesItsInputAsItWas) {
   const Tensor x = torch::ones({2, 6});
   EXPECT_THROW(on_sim([](const Tensor& y) { return y.add_(1).nonzero(); })(x), Error);

@@ -39,6 +39,8 @@ stoker_cc_test(
     srcs = [
         "executor_test.cc",
         "fixture.h",
+        "local_release.cc",
+        "local_release.h",
         "message_of.h",
         "model_test.cc",
         "setup_test.cc",
@@ -48,8 +50,11 @@ stoker_cc_test(
     deps = [
         ":bundle_builder",
         "//artifact:bundle",
+        "//artifact:compression",
         "//artifact:file",
+        "//artifact/release:bundle_parts",
         "//client/driver",
+        "//client/release",
         "//client/runtime",
         "@stoker_deps//:torch",
     ],

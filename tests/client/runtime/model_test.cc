@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tests/client/runtime/fixture.h"
+#include "tests/client/runtime/local_release.h"
 
 namespace stoker::client {
 namespace {
@@ -88,6 +89,21 @@ TEST_F(ModelTest, OwnsItsWeights) {
   scale.zero_();
   EXPECT_EQ(values(from_file({x_})[0]), (Floats{2, 6, 6, 12}));
   EXPECT_EQ(values(from_memory({x_})[0]), (Floats{2, 6, 6, 12}));
+}
+
+TEST_F(ModelTest, LoadsAPrewarmedReleaseOffline) {
+  write_tensors(path("release.safetensors"), {{"scale", tensor({5, 7})}});
+  add_to_local_store("search:v1", "ranker", scaling(), path("release.safetensors"));
+  setenv("STOKER_OFFLINE", "1", /*overwrite=*/1);
+  Model released = Model::load("stoker://search:v1/ranker", {.device = "sim"});
+  Model tuned =
+      Model::load("stoker://search:v1/ranker", {.weights = scale_.weights, .device = "sim"});
+  const std::string refusal =
+      message_of([] { Model::load("stoker://search:v2/ranker", {.device = "sim"}); });
+  unsetenv("STOKER_OFFLINE");
+  EXPECT_EQ(values(released({x_})[0]), (Floats{5, 14, 15, 28}));
+  EXPECT_EQ(values(tuned({x_})[0]), (Floats{2, 6, 6, 12}));
+  EXPECT_THAT(refusal, HasSubstr("Run `stoker prewarm default/search:v2"));
 }
 
 TEST_F(ModelTest, RefusesWeightsByName) {
