@@ -157,7 +157,10 @@ void GraphReader::read_loop(const Json& node, Argument::List carried, size_t seq
       artifact::TensorType type = type_of_sequence(sequence);
       type.shape.erase(type.shape.begin());
       const artifact::BufferId item = add_buffer(std::move(type));
-      append_call("aten.select_copy.int",
+      // A view, since the body of a `map` may write its item.
+      const artifact::Shape& strides = program_.buffers[sequence.as<TensorRef>()->buffer].strides;
+      program_.buffers[item].strides.assign(strides.begin() + 1, strides.end());
+      append_call("aten.select.int",
                   {{"self", sequence}, {"dim", {Expr(0)}}, {"index", {Expr(turn)}}},
                   {BufferResult{item}});
       operands.push_back({TensorRef{item, {}}});

@@ -40,6 +40,17 @@ def test_map_is_unrolled_with_its_other_sizes_dynamic(tmp_path):
         torch.testing.assert_close(model(x), (rows * (x[:, 0] + 1), rows.softmax(1)))
 
 
+def test_the_body_of_map_may_write_its_item(tmp_path):
+    def function(x):
+        y = x + 1
+        # Older versions of PyTorch allow the write only in the operator that `map` calls.
+        (doubled,) = torch.ops.higher_order.map_impl(lambda row: (row.add_(1) * 2,), [y], ())
+        return doubled, y
+
+    got = harness.compile_model(function, tmp_path, [X]).load()(X)
+    torch.testing.assert_close(got, ((X + 2) * 2, X + 2))
+
+
 def count_to_three(x):
     start = torch.tensor(0), x
     return torch.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), start)[1]
