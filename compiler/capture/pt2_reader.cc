@@ -36,7 +36,7 @@ void check_schema(const Json& model) {
   if (major == kSchemaMajor && minor <= kSchemaMinor) return;
   throw Error(fmt::format(
       "it has export schema {}.{} (PyTorch {}), but this Stoker reads schema {} up to {}.{}.\n{} "
-      "with PyTorch 2.11 to 2.14.",
+      "with PyTorch 2.11 to 2.16.",
       major, minor, model.value("torch_version", "unknown"), kSchemaMajor, kSchemaMajor,
       kSchemaMinor, major < kSchemaMajor ? "Export it again" : "Upgrade Stoker, or export"));
 }

@@ -48,7 +48,7 @@ def with_value(member, place, value):
 
 def save_torchscript(path):
     with warnings.catch_warnings(action="ignore"):
-        torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)).save(path)
+        torch.jit._trace.trace(torch.nn.Linear(2, 2), torch.ones(2)).save(path)
 
 
 def save_aotinductor(path):

@@ -11,7 +11,7 @@ import stoker
 ARCHIVES = Path(__file__).with_name("archives")
 
 
-@pytest.mark.parametrize("version", ["2_11", "2_12", "2_13", "2_14"])
+@pytest.mark.parametrize("version", ["2_11", "2_12", "2_13", "2_14", "2_15", "2_16"])
 def test_archive_gives_known_values(version, tmp_path):
     archive = ARCHIVES / f"torch_{version}.pt2"
     compile_archives([archive], tmp_path / "model.stk")
