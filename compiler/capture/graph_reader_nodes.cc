@@ -37,6 +37,19 @@ bool gives(const Json& node, const char* kind) {
   return outputs.size() == 1 && outputs.at(0).contains(kind);
 }
 
+// Without a dtype, a factory such as `randn` would take the default of the process that runs it.
+// Whatever has `pin_memory` among its parameters has `dtype` too.
+void make_default_dtype_explicit(std::vector<artifact::NamedArgument>& arguments, DType result) {
+  const auto given = [&](std::string_view name) {
+    return std::ranges::any_of(arguments, [&](const artifact::NamedArgument& argument) {
+      return argument.name == name && !argument.value.is_none();
+    });
+  };
+  if (!is_float(result) || !given("pin_memory") || given("self") || given("dtype")) return;
+  std::erase_if(arguments, [](const auto& argument) { return argument.name == "dtype"; });
+  arguments.push_back({"dtype", {result}});
+}
+
 }  // namespace
 
 std::vector<Argument> GraphReader::read_nodes() {
@@ -162,6 +175,10 @@ void GraphReader::read_call(const Json& node, std::string op) {
   }
   std::vector<artifact::Result> results;
   for (const Json& output : list_in(node.at("outputs"))) read_results(output, results);
+  const auto* made = results.size() == 1 ? std::get_if<BufferResult>(&results[0]) : nullptr;
+  if (made && !aten_name(op).empty()) {
+    make_default_dtype_explicit(arguments, program_.buffers[made->buffer].type.dtype);
+  }
   append_call(std::move(op), std::move(arguments), std::move(results));
 }
 

@@ -6,7 +6,7 @@ the memory once, and the views and eager's strides are made here.
 """
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,9 +33,10 @@ class _View:
 
 
 class Aliases:
-    def __init__(self, graph: fx.Graph) -> None:
+    def __init__(self, graph: fx.Graph, repeats: Mapping[int, int]) -> None:
         """Changes what `graph` returns into what `restore` needs."""
         self._graph = graph
+        self._repeats = repeats
         self._results = results_of(graph)
         self._count = len(self._results)
         self._views: list[_View] = []
@@ -73,6 +74,8 @@ class Aliases:
             results[view.result] = base.as_strided(
                 results[view.sizes], results[view.strides], offset
             )
+        for position, original in self._repeats.items():
+            results[position] = (*inputs, *results)[original]
         return results[: self._count]
 
     def _keep_strides(self, place: int) -> None:

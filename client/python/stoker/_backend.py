@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -39,6 +40,7 @@ def compile_graph(
     if unknown := [*(options.keys() - {"device"}), *filter(None, [mode])]:
         raise Error(f'the stoker backend has no "{unknown[0]}". Its one option is "device".')
     wanted = _placement.parse_device(options.get("device", "cuda"))
+    name = re.sub(r"[^\w.]", "_", name)  # `torch.compile(name=)` gives any, and it names a file.
     with _stoker_errors():
         device = _placement.device_of(graph.graph, wanted)
         if wanted != "sim" and device.type == "cpu":
@@ -85,7 +87,7 @@ class _CompiledGraph:
         self.written = aten.written
         self._leaves_gradients = aten.leaves_gradients
 
-        self._aliases = Aliases(aten.module.graph)
+        self._aliases = Aliases(aten.module.graph, aten.repeats)
         self._kept = standalone.drop_unused_tensors(aten.module)
         results = [getattr(x, "meta", {}).get("val") for x in results_of(aten.module.graph)]
         self._cpu_inputs = self._cpu_outputs = []

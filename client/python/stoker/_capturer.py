@@ -25,6 +25,7 @@ from stoker import _explanations
 from stoker._backend import compile_graph
 from stoker._class_guards import extra_guards
 from stoker._errors import Error, GuardError
+from stoker_capture.versions import unsupported
 
 _log = logging.getLogger("stoker")
 
@@ -35,7 +36,9 @@ _SETTINGS = {
     "skip_nnmodule_hook_guards": False,
     "skip_tensor_guards_with_matching_dict_tags": False,
     "skip_no_tensor_aliasing_guards_on_parameters": False,
+    "skip_guards_on_constant_func_defaults": False,
     "assume_dunder_attributes_remain_unchanged": False,
+    "use_recursive_dict_tags_for_guards": False,
 }
 _serial_numbers = itertools.count()
 
@@ -46,7 +49,7 @@ class _Conversion:
 
     capturer: "Capturer"
     failed_guards: list[str] = field(default_factory=list)
-    traced: list[CodeType] = field(default_factory=list)
+    traced: list[CodeType] | None = None  # Until it reaches the backend.
     guards: list[Any] = field(default_factory=list)
 
 
@@ -105,16 +108,16 @@ class Capturer:
         conversion = _Conversion(self)
         with (
             convert_frame.compile_lock,
-            config.patch(
-                {name: value for name, value in settings.items() if hasattr(config, name)}
-            ),
+            config.patch(settings),
             mock.patch.object(_thread, "conversion", conversion),
             _explanations.graph_breaks() as breaks,
             _stoker_errors(self.name),
         ):
             result = convert(frame, *args)
         if result.guarded_code:
-            for reason, guard in extra_guards(conversion.guards, conversion.traced).items():
+            if conversion.traced is not None and not (conversion.traced and conversion.guards):
+                raise Error(unsupported("stoker.compile would miss a method that is replaced."))
+            for reason, guard in extra_guards(conversion.guards, conversion.traced or []).items():
                 result.guarded_code.guard_manager.root.add_lambda_guard(guard, [reason], None)
         for text in breaks:
             if text not in self._reported:

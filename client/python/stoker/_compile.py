@@ -30,8 +30,14 @@ def compile[T: Callable[..., Any]](
         max_captures: After so many, a call that needs another raises `GuardError`.
     """
     # Importing Dynamo takes seconds, which `stoker.load` should not pay.
-    from stoker._capturer import Capturer
-    from stoker._placement import parse_device
+    try:
+        from stoker_capture.versions import importing_internals
+
+        with importing_internals():
+            from stoker._capturer import Capturer
+            from stoker._placement import parse_device
+    except ImportError as error:
+        raise Error(str(error)) from error
 
     original = _unwrap(model)
     if not callable(original) or isinstance(original, type):

@@ -11,6 +11,7 @@ from torch._dynamo import exc, utils
 
 from stoker_capture.dynamo_graph import LEAVE_TO_PYTORCH
 from stoker_capture.errors import BRANCH_ADVICE, SourceLine, error_at, innermost_line, summary
+from stoker_capture.versions import untested_note
 
 _LONGEST_REASON = 200
 # Dynamo's way to a value, and the user's.
@@ -89,7 +90,7 @@ def tracing_failure(error: BaseException) -> str:
             error = cause
         advice = "Check that the eager model takes these inputs."
         return str(error_at(line, f"This fails with {summary(error)}", advice))
-    advice = LEAVE_TO_PYTORCH
+    advice = LEAVE_TO_PYTORCH + untested_note()
     if "ModuleNotFoundError" in str(error):
         advice = "Dynamo imports the model's files by name: put each one's module in sys.modules."
     return str(error_at(line, f"PyTorch cannot trace this: {summary(error)}", advice))

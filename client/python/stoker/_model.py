@@ -74,6 +74,7 @@ def load(
     path: StrPath,
     weights: StrPath | Mapping[str, torch.Tensor] | None = None,
     device: str | torch.device = "cuda",
+    *,
     libraries: Iterable[StrPath] = (),
     cuda_graphs: bool = False,
 ) -> Model:

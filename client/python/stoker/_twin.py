@@ -35,7 +35,7 @@ def twin_of(module: nn.Module, wrap: Callable[[Function], Function], rebuild: Fu
         # Inside a compiled function Dynamo defers writes, object by object. A read through one of
         # the two would miss a write through the other, so `module` stands for both.
         def __getattribute__(self, name: str) -> Any:
-            if self is not twin or name in ("__class__", "__dict__") or is_method(name):
+            if self is not twin or name == "__class__" or is_method(name):
                 return super().__getattribute__(name)
             return getattr(module, name)
 

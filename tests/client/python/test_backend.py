@@ -181,6 +181,16 @@ def test_results_have_eagers_strides(front_end):
         torch.testing.assert_close(fast(x), layouts(x), check_stride=True)
 
 
+def test_a_result_that_is_an_input_or_another_result_stays_that_object(front_end):
+    def function(x):
+        y = x + 1
+        return x.contiguous(), y, y.float(), y[:]
+
+    x = torch.ones(2)
+    same, y, converted, view = front_end(function)(x)
+    assert same is x and converted is y and view is not y
+
+
 def test_a_tensor_that_would_gain_a_gradient_is_refused(front_end):
     weight = nn.Parameter(torch.ones(2))
 
@@ -195,6 +205,10 @@ class Tagged(torch.Tensor):
     pass
 
 
+def sets_data(x):
+    x.data = x.t() + 1
+
+
 def loop(x):
     return torch.while_loop(lambda y: y.sum() < 9, lambda y: (y * 2,), (x,))
 
@@ -204,7 +218,7 @@ def loop(x):
     [
         (loop, torch.ones(2), None, "@torch.compiler.disable"),
         (lambda x: x @ x, torch.ones(2, 3), "x @ x", "the eager model takes these inputs"),
-        (lambda x: x.contiguous().t_() + 1, torch.ones(2, 2), "t_()", "returns a view"),
+        (sets_data, torch.ones(2, 2), "x.data = ", "returns a view"),
         (lambda x: x + 1, torch.ones(2).as_subclass(Tagged), "x + 1", "plain, dense tensors"),
         (lambda x: x + 2, torch.ones(2, device="meta"), "x + 2", "a tensor on meta"),
     ],
@@ -219,6 +233,16 @@ def test_a_failure_names_the_line_and_the_way_out(function, x, source, advice):
     assert source is None or source in message
     assert caught.value.__cause__ is None
     assert "Traceback" not in message
+
+
+def test_a_transposed_input_is_refused_or_left_to_pytorch():
+    x = torch.arange(4.0).view(2, 2)
+    fast = stoker.compile(lambda x: x.contiguous().t_() + 1, "sim")
+    if torch.__version__ >= "2.14":
+        assert (fast(x).tolist(), x.tolist()) == ([[1, 3], [2, 4]], [[0, 2], [1, 3]])
+        return
+    with pytest.raises(stoker.Error, match=r"t_\(\).*\n.*returns a view"):
+        fast(x)
 
 
 def test_a_bad_index_is_reported(front_end):

@@ -160,6 +160,16 @@ def test_a_reason_does_not_show_dynamos_names(said):
     assert said()[-1].endswith("(a value from Python) == 1.0 no longer holds")
 
 
+def test_a_default_argument_is_guarded():
+    def scale(x, factor=2):
+        return x * factor
+
+    fast = stoker.compile(lambda x: scale(x), "sim")
+    assert fast(torch.ones(1)) == 2
+    scale.__defaults__ = (3,)
+    assert fast(torch.ones(1)) == 3
+
+
 def test_a_counter_does_not_use_up_the_captures():
     class Counting(nn.Module):
         def __init__(self):

@@ -15,7 +15,7 @@ def plain_shuffle(x: torch.Tensor, n: int) -> torch.Tensor:
 
 
 with warnings.catch_warnings(action="ignore"):
-    HELPERS = {"plain": plain_shuffle, "script": torch.jit.script(plain_shuffle)}
+    HELPERS = {"plain": plain_shuffle, "script": torch.jit._script.script(plain_shuffle)}
 
 
 def assert_shuffles(function):

@@ -111,13 +111,14 @@ def test_it_works_inside_another_compiled_function(pair, front_end):
     def outer(x):
         fast.scale = 3
         model.calls += 1
+        scale = vars(fast)["scale"]
         x = fast.twice(x) * fast.half_scale + fast.calls + getattr(fast, "absent", fast.WIDTH)
-        found = inspect.getattr_static(fast, "scale"), "twice" in dir(fast), isinstance(fast, Base)
-        return x * found[0], found
+        found = inspect.getattr_static(fast, "WIDTH"), "twice" in dir(fast), isinstance(fast, Base)
+        return x * scale, found
 
     result = front_end(outer)(X)
     assert (model.scale, model.calls) == (3, 1)
-    torch.testing.assert_close(result, ((model.twice(X) * 1.5 + 5) * 3, (3, True, True)))
+    torch.testing.assert_close(result, ((model.twice(X) * 1.5 + 5) * 3, (4, True, True)))
 
 
 def test_it_causes_no_graph_break(pair):

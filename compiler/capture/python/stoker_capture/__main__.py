@@ -54,6 +54,7 @@ def test(spec: Spec) -> bool:
     if any(shape.keys() != declaration.dims.keys() for shape in spec["shapes"]):
         raise CaptureError(f"Each of shapes must give exactly: {', '.join(declaration.dims)}.")
 
+    os.environ.setdefault("STOKER_TORCH", torch.__path__[0])  # `stoker run` uses its LibTorch.
     print("Device:", "the simulator, on the CPU" if spec["device"] == "sim" else spec["device"])
     bundle, stoker = spec["bundle"], spec["stoker"]
     libraries = operator_libraries(bundle, stoker)

@@ -18,8 +18,9 @@ from torch._C import DispatchKey
 from torch._ops import OpOverload
 from torch.amp import autocast_mode
 
-from stoker_capture.autocast_rules import Call, find_operator, policies, with_casts
+from stoker_capture.autocast_rules import find_operator, policies, with_casts
 from stoker_capture.errors import CaptureError, SourceLine, current_line, error_at
+from stoker_capture.expansion import Call
 from stoker_capture.recurrent import RECURRENT_LAYERS
 
 _DEVICES = ("cpu", "cuda")

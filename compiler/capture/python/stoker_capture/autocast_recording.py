@@ -4,26 +4,21 @@ Export records an operator before autocast sees it, so by default the casts leav
 """
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._C import DispatchKey
-from torch._ops import OpOverload
 from torch.export import ExportedProgram
-from torch.fx.experimental import proxy_tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from stoker_capture import autocast
-from stoker_capture.autocast_rules import Call, policies, with_casts
+from stoker_capture.autocast_rules import policies, with_casts
 from stoker_capture.errors import error_at, line_in_trace
+from stoker_capture.expansion import Call, Expansion, expanding
 
 _KEYS = {"cpu": DispatchKey.AutocastCPU, "cuda": DispatchKey.AutocastCUDA}
-
-# Runs a call as the operators that the graph should have in its place.
-type Expansion = Callable[[], Any]
 
 
 def record_autocast() -> contextlib.AbstractContextManager[object]:
@@ -43,14 +38,14 @@ def record_autocast() -> contextlib.AbstractContextManager[object]:
             raise autocast.cannot_autocast(call.operator)
         return _parts_if_cast(call, "cpu")
 
-    return _expanding(expansion)
+    return expanding(expansion)
 
 
 def record_own_autocast() -> contextlib.AbstractContextManager[object]:
     """For tensors on the device that they will run on, so that PyTorch's own rules apply."""
 
     def expansion(call: Call) -> Expansion | None:
-        devices = {tensor.device.type for tensor in _tensors(call)}
+        devices = {tensor.device.type for tensor in call.tensors}
         device = "cuda" if "cuda" in devices else "cpu"
         if not torch.is_autocast_enabled(device):
             return None
@@ -58,25 +53,11 @@ def record_own_autocast() -> contextlib.AbstractContextManager[object]:
             return lambda: call.operator._op_dk(_KEYS[device], *call.args, **call.kwargs)
         return _parts_if_cast(call, device)
 
-    return _expanding(expansion)
-
-
-def _expanding(
-    expansion: Callable[[Call], Expansion | None],
-) -> contextlib.AbstractContextManager[object]:
-    decompose = proxy_tensor.maybe_handle_decomp
-
-    def expand(recorder: Any, operator: OpOverload, args: Any, kwargs: Any) -> Any:
-        if run := expansion(Call(operator, args, kwargs)):
-            with recorder:
-                return run()
-        return decompose(recorder, operator, args, kwargs)
-
-    return mock.patch.object(proxy_tensor, "maybe_handle_decomp", expand)
+    return expanding(expansion)
 
 
 def refuse_implicit_autocast(program: ExportedProgram) -> None:
-    """Dynamo traces the branches of torch.cond, and keeps a region there as a node."""
+    """Older versions of PyTorch keep a region in a branch of torch.cond as a node."""
     regions = (torch.ops.higher_order.wrap_with_autocast, torch.amp._enter_autocast)
     for branch in program.graph.find_nodes(op="get_attr"):
         graphs = (m.graph for m in program.graph_module.get_submodule(branch.target).modules())
@@ -92,7 +73,7 @@ def _parts_if_cast(call: Call, device: str) -> Expansion | None:
     """If `call` is made of other operators, of which autocast changes any."""
     if not call.operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
         return None
-    if not any(tensor.is_floating_point() for tensor in _tensors(call)):
+    if not any(tensor.is_floating_point() for tensor in call.tensors):
         return None
     with_autocast = _dtypes_inside(call)
     with (
@@ -106,7 +87,7 @@ def _parts_if_cast(call: Call, device: str) -> Expansion | None:
 
 def _dtypes_inside(call: Call) -> list[torch.dtype]:
     """Those of every result on the way."""
-    fake_mode: Any = torch._guards.detect_fake_mode(_tensors(call))
+    fake_mode: Any = torch._guards.detect_fake_mode(call.tensors)
     dtypes: list[torch.dtype] = []
 
     class Watch(TorchDispatchMode):
@@ -127,7 +108,3 @@ def _dtypes_inside(call: Call) -> list[torch.dtype]:
         with Watch():
             Call(call.operator, *copies).run()
     return dtypes
-
-
-def _tensors(call: Call) -> list[torch.Tensor]:
-    return [leaf for leaf in pytree.tree_leaves((call.args, call.kwargs)) if torch.is_tensor(leaf)]

@@ -2,12 +2,14 @@
 
 import enum
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
+
+from stoker_capture.expansion import Call
 
 
 class Policy(enum.Enum):
@@ -49,15 +51,6 @@ OPERATORS = {
         addcdiv addcmul atan2 bilinear cross dot grid_sampler index_put scatter_add tensordot vdot
     """,
 }
-
-
-class Call(NamedTuple):
-    operator: OpOverload
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
-
-    def run(self) -> Any:
-        return self.operator(*self.args, **self.kwargs)
 
 
 def find_operator(name: str) -> OpOverload:
@@ -116,7 +109,7 @@ def _cast_operands(call: Call, dtype: torch.dtype) -> Call:
 
 
 def _widest(call: Call, lower: torch.dtype) -> torch.dtype:
-    for tensor in filter(_is_eligible, pytree.tree_leaves((call.args, call.kwargs))):
+    for tensor in filter(_is_eligible, call.tensors):
         if tensor.dtype == torch.float32:
             return torch.float32
         if tensor.dtype != lower:

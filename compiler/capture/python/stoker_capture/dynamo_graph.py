@@ -22,8 +22,11 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils import _pytree as pytree
 
 from stoker_capture.autocast_recording import record_own_autocast
+from stoker_capture.default_dtype import cast_to_default_dtype
 from stoker_capture.errors import CaptureError, SourceLine, error_at, line_in_trace, summary
+from stoker_capture.expansion import expanding
 from stoker_capture.identity import storage_identity
+from stoker_capture.versions import unsupported
 
 LEAVE_TO_PYTORCH = (
     "To leave it to PyTorch, move it into a function that has @torch.compiler.disable."
@@ -31,6 +34,8 @@ LEAVE_TO_PYTORCH = (
 
 _KEPT_METADATA = ("val", "unbacked_bindings")
 _AUTOCAST = (torch.amp._enter_autocast, torch.amp._exit_autocast)
+# What Dynamo records for `x.data = y`, by its version.
+_SETS_DATA = (torch.Tensor.set_, getattr(torch.ops.aten, "shallow_copy_data_", None))
 # No input requires a gradient here, so these change nothing.
 _AUTOGRAD_MODES = (
     torch._C._set_grad_enabled,
@@ -43,6 +48,9 @@ _AUTOGRAD_MODES = (
 class AtenGraph:
     module: fx.GraphModule  # Takes what Dynamo's graph takes.
     written: set[int]  # The positions of the inputs that it writes.
+    # For a result that is the very object that an input or an earlier result is, as after
+    # `contiguous()`, the position of that among the inputs followed by the results.
+    repeats: dict[int, int]
     leaves_gradients: bool | None  # What it sets torch.is_grad_enabled() to, if it does.
 
 
@@ -69,6 +77,13 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
     composite = not any(
         "functorch" in str(getattr(n.target, "__module__", "")) for n in _nodes(graph)
     )
+    repeats: dict[int, int] = {}
+
+    def replay(*args: object) -> Any:
+        results = _Replay(graph).run(*args)
+        repeats.update(_repeats(args, results))
+        return results
+
     with (
         dynamo_fake_mode(),
         _keep_settings(graph),
@@ -78,11 +93,14 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
         _ignore_backend_decomps(),
         _compiling_state_context(),
         record_own_autocast() if composite else contextlib.nullcontext(),
+        expanding(cast_to_default_dtype) as offered,
         fx.traceback.preserve_node_meta(),
     ):
         inputs = [_stand_in(node, value) for node, value in zip(nodes, examples, strict=True)]
         layouts = [_layout(x) for x in inputs]
-        module = make_fx(lambda *args: _Replay(graph).run(*args), pre_dispatch=composite)(*inputs)
+        module = make_fx(replay, pre_dispatch=composite)(*inputs)
+    if not offered and any(map(_computes_a_tensor, module.graph.nodes)):
+        raise CaptureError(unsupported("capture would miss autocast's casts."))
     for node in reversed(_nodes(module)):
         line = line_of(node)
         node.meta = {key: node.meta[key] for key in _KEPT_METADATA if key in node.meta}
@@ -103,12 +121,24 @@ def retrace(graph: fx.GraphModule, examples: Sequence[object]) -> AtenGraph:
             )
     modes = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
     changed = bool(modes) and modes[-1].args[0] != torch.is_grad_enabled()
-    return AtenGraph(module, set(written), modes[-1].args[0] if changed else None)
+    return AtenGraph(module, set(written), repeats, modes[-1].args[0] if changed else None)
 
 
 def _nodes(module: fx.GraphModule) -> list[fx.Node]:
     graphs = (child.graph for child in module.modules() if isinstance(child, fx.GraphModule))
     return [node for graph in graphs for node in graph.nodes]
+
+
+def _repeats(inputs: Sequence[object], results: Sequence[object]) -> Iterator[tuple[int, int]]:
+    first: dict[int, int] = {}
+    for position, value in enumerate((*inputs, *results)):
+        original = first.setdefault(id(value), position)
+        if position >= len(inputs) and original != position and torch.is_tensor(value):
+            yield position - len(inputs), original
+
+
+def _computes_a_tensor(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and torch.is_tensor(node.meta.get("val"))
 
 
 def _written_inputs(graph: fx.Graph) -> dict[int, fx.Node]:
@@ -199,12 +229,9 @@ class _Replay(fx.Interpreter):
             return None
         if target is torch._C._autograd._get_data_attr:  # type: ignore[attr-defined]
             return args[0].detach()  # The tracer would not see `x.data`.
-        if (
-            target is torch.Tensor.set_
-            and len(args) == 2
-            and _has_layout(args[0], _layout(args[1]))
-        ):
-            return args[0]  # The second half of `x.data += y`.
+        if target in _SETS_DATA and len(args) == 2:
+            is_same = _has_layout(args[0], _layout(args[1]))  # As after `x.data += y`.
+            return args[0] if is_same else args[0].set_(args[1])
         if target in _AUTOCAST:
             with torch._C.DisableTorchFunction():  # The tracer would record it, and not run it.
                 return target(*args)

@@ -14,6 +14,8 @@ from pathlib import PurePath
 
 import torch
 
+from stoker_capture.versions import untested_note
+
 _TORCH = PurePath(torch.__file__).parent
 _CAPTURE = PurePath(__file__).parent
 _STANDARD_LIBRARY = PurePath(sysconfig.get_path("stdlib"))
@@ -129,7 +131,7 @@ def internal_error(cause: BaseException) -> str:
     return (
         f"internal error{''.join(where[-1:])}: {summary(cause)}\n"
         "This is a fault in Stoker, not in your model. Please report it with this message, "
-        "and with the traceback that STOKER_TRACEBACK=1 adds."
+        f"and with the traceback that STOKER_TRACEBACK=1 adds.{untested_note()}"
     )
 
 

@@ -28,6 +28,7 @@ from stoker_capture.assignments import record_assignments
 from stoker_capture.autocast_recording import record_autocast, refuse_implicit_autocast
 from stoker_capture.calling import bind, inference
 from stoker_capture.declaration import Declaration, Sizes, describe_sizes, dim_symbol
+from stoker_capture.default_dtype import cast_to_default_dtype, refuse_lasting_default_dtype
 from stoker_capture.errors import (
     BRANCH_ADVICE,
     CaptureError,
@@ -37,10 +38,12 @@ from stoker_capture.errors import (
     error_from,
     summary,
 )
+from stoker_capture.expansion import expanding
 from stoker_capture.integers import carrier, unpack_carriers
 from stoker_capture.recurrent import recurrent_shapes
 from stoker_capture.slices import clamped_slices
 from stoker_capture.untraced import RefuseGenerators, report_caught_failures
+from stoker_capture.versions import untested_note
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ def export_at(module: nn.Module, declaration: Declaration, sizes: Sizes) -> Trac
         clamped_slices(),
         inference(),
         record_autocast(),
+        expanding(cast_to_default_dtype),
+        refuse_lasting_default_dtype(),
         # By default export assumes, with no guard, that no size is 0 or 1.
         mock.patch.object(torch.fx.experimental._config, "backed_size_oblivious", True),
         _GuardSqueezes(),
@@ -194,7 +199,7 @@ def _explain_failure(sizes: Sizes) -> Iterator[None]:
         raise error_from(
             error,
             f"At {describe_sizes(sizes)}, export failed with {summary(error)}",
-            "The model must accept every shape that inputs and dims declare.",
+            "The model must accept every shape that inputs and dims declare." + untested_note(),
         ) from error
 
 

@@ -17,8 +17,10 @@ from stoker_capture.flags import Setting, settings
 from stoker_capture.integers import replace_carriers
 from stoker_capture.other_calls import check_other_calls
 from stoker_capture.paths import guard_source
+from stoker_capture.self_test import require_working_capture
 from stoker_capture.size_one import size_one_guards
 from stoker_capture.snapshot import PythonState
+from stoker_capture.versions import is_tested
 
 # Enough for size 1 in three dimensions, or in two with a threshold on one of them.
 _MOST_VARIANTS = 8
@@ -31,6 +33,8 @@ def capture(
 
     Error messages of the compiled model name `target` as the place where it was declared.
     """
+    if not is_tested():
+        require_working_capture()
     programs = [
         program
         for setting in settings(module.eval(), declaration.flags)

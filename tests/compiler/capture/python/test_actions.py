@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 import torch
@@ -57,6 +56,7 @@ class Custom(nn.Module):
 
 
 LIBRARY = """
+#include <torch/csrc/inductor/aoti_torch/generated/c_shim_cpu.h>
 #include <torch/csrc/stable/library.h>
 
 // Hands its argument to aten::add as both operands, through the stable C interface.
@@ -157,20 +157,11 @@ def test_both_branches_of_torch_cond(build_and_test):
 
 
 def test_a_custom_operator_comes_from_the_library_that_was_loaded(build_and_test, tmp_path):
-    prefix = Path(sysconfig.get_path("data"))
     library = tmp_path / "libtwice.so"
-    header = "torch/csrc/inductor/aoti_torch/generated/c_shim_cpu.h"
-    command = [
-        "x86_64-conda-linux-gnu-g++",
-        "-xc++",
-        "-std=c++20",
-        "-shared",
-        "-fPIC",
-        "-include",
-        header,
-    ]
-    command += [f"-I{prefix}/include", "-", f"-L{prefix}/lib", "-ltorch_cpu"]
-    subprocess.run([*command, "-o", library], input=LIBRARY, text=True, check=True)
+    command = ["x86_64-conda-linux-gnu-g++", "-xc++", "-std=c++20", "-shared", "-fPIC", "-"]
+    for prefix in torch.__path__[0], sysconfig.get_path("data"):  # a wheel's, and conda's
+        command += [f"-I{prefix}/include", f"-L{prefix}/lib"]
+    subprocess.run([*command, "-ltorch_cpu", "-o", library], input=LIBRARY, text=True, check=True)
     torch.ops.load_library(library)
     importlib.import_module("torchvision")  # It loads a library that needs Python.
     torch.library.register_fake("actions_test::twice", torch.empty_like)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from compiler.capture.python.one_input import Function
 from models.checking import Case, check
 from torch import nn
 
@@ -15,15 +16,6 @@ from stoker_capture.export import export_at
 
 HALF, BFLOAT, FLOAT = torch.float16, torch.bfloat16, torch.float32
 DECLARATION = Declaration.parse({"x": "f32[n, 4]"}, {"n": "4..8"})
-
-
-class Model(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def in_region(function):
@@ -37,9 +29,9 @@ def in_region(function):
 def assert_gives(function, *dtypes):
     """Both the eager reference, and the captured graph when it is run with no autocast."""
     x = torch.rand(4, 4, generator=torch.manual_seed(0))
-    expected = run_eager(Model(function), {"x": x})
+    expected = run_eager(Function(function), {"x": x})
     assert tuple(tensor.dtype for tensor in expected.values()) == dtypes
-    program = export_at(Model(function), DECLARATION, {"n": 6}).program
+    program = export_at(Function(function), DECLARATION, {"n": 6}).program
     assert "autocast" not in str([node.target for node in program.graph.nodes])
     torch.testing.assert_close(flatten(program.module()(x)), expected, rtol=0, atol=0)
 
@@ -104,7 +96,7 @@ def test_an_operator_gets_the_casts_of_cuda(function, dtype):
 
 def test_operands_are_rounded_before_a_product():
     x = torch.full([4, 4], 1 + 2**-12)
-    model = Model(in_region(lambda x: F.linear(x, x, -4 * torch.ones(4))))
+    model = Function(in_region(lambda x: F.linear(x, x, -4 * torch.ones(4))))
     assert not run_eager(model, {"x": x})["0"].any()
 
 
@@ -141,7 +133,7 @@ def test_a_decorator_needs_to_be_made_while_requests_are_remembered(tmp_path):
     assert_gives(remembered, BFLOAT)
     forgotten = torch.autocast("cuda", enabled=False)(lambda x: x @ x.T)
     with pytest.raises(CaptureError, match="remember_autocast_requests"):
-        capture(Model(forgotten), DECLARATION, tmp_path)
+        capture(Function(forgotten), DECLARATION, tmp_path)
 
 
 def test_custom_fwd_casts_its_inputs():
@@ -182,16 +174,21 @@ opaque.register_fake(torch.empty_like)
 )
 def test_what_cannot_be_honoured_is_refused_with_its_line(function, message, tmp_path):
     with pytest.raises(CaptureError, match=message) as refusal:
-        capture(Model(in_region(function)), DECLARATION, tmp_path)
+        capture(Function(in_region(function)), DECLARATION, tmp_path)
     assert f"test_autocast.py:{function.__code__.co_firstlineno}:" in str(refusal.value)
     assert not torch.is_autocast_enabled("cpu")
 
 
-def test_a_region_inside_a_branch_of_torch_cond_is_refused(tmp_path):
+def test_a_region_inside_a_branch_of_torch_cond_is_honoured_or_refused(tmp_path):
+    square = in_region(lambda y: (y @ y[:4]).float())
+
     class Branching(nn.Module):
         def forward(self, x):
-            return torch.cond(x.sum() > 0, in_region(torch.exp), torch.sin, (x,))
+            return torch.cond(x.sum() > 0, square, torch.sin, (x,))
 
+    if torch.__version__ >= "2.15":
+        assert_gives(Branching(), FLOAT)
+        return
     with pytest.raises(CaptureError, match=r"enters torch.autocast.\s+return torch.cond"):
         capture(Branching(), DECLARATION, tmp_path)
 

@@ -2,6 +2,7 @@ import runpy
 
 import pytest
 import torch
+from compiler.capture.python.one_input import Function
 from torch import nn
 from torch.cuda import is_available
 from torch.cuda import is_available as has_gpu
@@ -13,15 +14,6 @@ BATCH = Declaration.parse({"x": "f32[batch, 3]"}, {"batch": "1..8"})
 CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
 KIND = "cuda"
 SCALES = {"cpu": 3, "cuda": 2}
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 @pytest.mark.parametrize(

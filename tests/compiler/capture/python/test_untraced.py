@@ -1,21 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from compiler.capture.python.one_input import Function
 
 from stoker_capture import CaptureError, Declaration, capture
 from stoker_capture.export import export_at
 
 BATCH = Declaration.parse({"x": "f32[batch, 3]"}, {"batch": "2..8"})
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def or_else_itself(attempt):

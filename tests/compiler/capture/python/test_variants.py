@@ -3,19 +3,11 @@ import zipfile
 
 import pytest
 import torch
+from compiler.capture.python.one_input import Function
 from torch import nn
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 from stoker_capture import CaptureError, Declaration, capture
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def read(path, name):
