@@ -92,6 +92,7 @@ stoker_cc_binary(
         "//cli/fleet",
         "//cli/page",
         "//cli/release",
+        "//cli/runner:arguments",
         "//cli/serve",
         "//client/cache",
         "//client/release:open_model",

@@ -1,9 +1,5 @@
 // The command line. Each group of subcommands declares its own flags, through cli/command.h.
 
-#include <algorithm>
-#include <array>
-#include <string_view>
-
 #include "cli/cache_commands.h"
 #include "cli/compile.h"
 #include "cli/doctor/doctor.h"
@@ -13,22 +9,18 @@
 #include "cli/hand_over.h"
 #include "cli/inspect.h"
 #include "cli/release/commands.h"
+#include "cli/runner/arguments.h"
 #include "cli/serve/serve.h"
 
 namespace stoker::cli {
 namespace {
 
-// These need LibTorch. The runner declares their flags.
-constexpr std::array<std::pair<const char*, const char*>, 3> kRunnerCommands{{
-    {"run", "Run a model once, from files to a file"},
-    {"verify", "Compare a model with eager PyTorch"},
-    {"bench", "Time a model beside eager PyTorch"},
-}};
+char** command_line = nullptr;
 
-bool is_for_runner(std::string_view name) {
-  return name == "libtorch" ||  // for doctor
-         std::ranges::any_of(kRunnerCommands,
-                             [&](const auto& known) { return name == known.first; });
+// The runner reads the same words again.
+template <class Arguments>
+void hand_over(const Arguments& /*arguments*/) {
+  hand_over_to_runner(command_line);
 }
 
 void add_serve_command(const Command& root) {
@@ -60,7 +52,7 @@ void add_commands(const Command& root) {
   add_compile_command(root);
   add_inspect_command(root);
   add_explain_command(root);
-  for (const auto& [name, summary] : kRunnerCommands) root.add(name, summary, "");
+  add_runner_commands(root, {hand_over, hand_over, hand_over, hand_over});
   add_push_command(root);
   add_prewarm_command(root);
   add_release_commands(root);
@@ -72,7 +64,7 @@ void add_commands(const Command& root) {
 }
 
 ExitStatus dispatch(int argc, char** argv) {
-  if (argc > 1 && is_for_runner(argv[1])) hand_over_to_runner(argv);
+  command_line = argv;
   return run_command_line(argc, argv, add_commands) ? kDone : kWrongUsage;
 }
 

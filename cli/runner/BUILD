@@ -1,5 +1,17 @@
 load("//bazel/private:cc.bzl", "stoker_cc_binary", "stoker_cc_library")
 
+stoker_cc_library(
+    name = "arguments",
+    srcs = ["arguments.cc"],
+    hdrs = ["arguments.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = [
+        "//artifact:error",
+        "//cli:command",
+        "@stoker_deps//:fmt",
+    ],
+)
+
 # The parts of `stoker verify` and `stoker bench` that need no LibTorch.
 stoker_cc_library(
     name = "verification",
@@ -47,6 +59,7 @@ stoker_cc_binary(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":arguments",
         ":verification",
         "//artifact:error",
         "//artifact:file",

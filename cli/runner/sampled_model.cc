@@ -42,9 +42,6 @@ SampledModel::SampledModel(const SampleOptions& options)
       seed_(options.seed),
       random_(options.seed),
       device_(options.model.device) {
-  if (!inputs_.empty() && !options.shapes.empty()) {
-    throw UsageError("give --inputs or --shape, not both.");
-  }
   const ModelOptions& model = options.model;
   client::OpenedModel opened =
       client::open_model(model.bundle, model.device, model.weights.empty());

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/runner/commands.h"
+#include "cli/runner/arguments.h"
 #include "cli/runner/shapes.h"
 #include "client/runtime/instance.h"
 

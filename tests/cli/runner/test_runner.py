@@ -1,6 +1,7 @@
 """`stoker run`, `verify` and `bench`, through the installed command."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -95,13 +96,23 @@ def test_wrong_usage_exits_2(run, bundle):
     assert stoker("run", bundle).returncode == 2
     for command, *flags in [
         ("verify", "--shape", "rows=3"),
-        ("verify", "--shape", "n=3", "--inputs", "in.safetensors"),
         ("verify", "--seed", "-1"),
         ("bench", "--seconds", "nan"),
         ("bench", "--seconds", "1s"),
     ]:
         result = stoker(command, bundle, "--device", "sim", *flags)
         assert result.returncode == 2 and flags[0] in result.stderr, flags
+
+
+def test_help_and_wrong_usage_need_no_runner(tmp_path):
+    trace = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "loaded")}
+    for words, status in [(["verify", "--help"], 0), (["run", "m.stk"], 2)]:
+        result = subprocess.run(
+            ["stoker", *words], env=os.environ | trace, capture_output=True, check=False
+        )
+        assert result.returncode == status
+    loaded = "".join(file.read_text() for file in tmp_path.iterdir())
+    assert "libc.so" in loaded and "libtorch" not in loaded
 
 
 def test_verify_makes_up_weights_and_valid_indices(bundle):
