@@ -5,7 +5,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cache_server.processes import ROOT, S3_ACCOUNT, Sentinel, Stoker, Valkey, free_port, tls_flags, wait_until
+from cache_server.processes import (
+    ROOT,
+    S3_ACCOUNT,
+    Sentinel,
+    Stoker,
+    Valkey,
+    free_port,
+    tls_flags,
+    wait_until,
+)
 
 
 @pytest.fixture(scope="module")
