@@ -49,10 +49,6 @@ std::optional<Grid> grid_for(const Expr& offset, const Expr& positions) {
   return std::nullopt;
 }
 
-bool looks_up(const Expr& expr) {
-  return expr.any_symbol([](SymbolId id) { return id >= kFirstLookup; });
-}
-
 // Each phase has its own width, and the greater decides.
 int side_for(const LoopNest& nest, const Ranges& ranges) {
   int width = preferred_width(nest);
@@ -108,7 +104,7 @@ std::optional<ScheduledKernel> tile(LoopNest nest, const Grid& grid, Ranges size
     const int size = size_of(access.dtype);
     // The padding puts neighbouring columns in different banks.
     const int pitch = side + std::max(kBankBytes / size, 1);
-    if (looks_up(load.offset) || looks_up(load.mask) || side * pitch * size > free_bytes ||
+    if (has_lookups(load.offset) || has_lookups(load.mask) || side * pitch * size > free_bytes ||
         spacing(access, kRow, ranges) != size ||
         spacing(access, kColumn, ranges) <
             std::min<int64_t>(kMinExtent * size, limits::kSectorBytes)) {

@@ -21,7 +21,7 @@ bool moves_with_both(const Access& access) {
 
 // As if the buffer had no end.
 Expr bytes_visited(const Access& access, const LoopNest& nest) {
-  const bool looks_up = access.offset->any_symbol([](SymbolId id) { return id >= kFirstLookup; });
+  const bool looks_up = has_lookups(*access.offset);
   const Expr rows = looks_up || access.offset->uses(kRow) ? nest.rows : 1;
   const Expr columns = looks_up || access.offset->uses(kColumn) ? nest.columns : 1;
   return rows * columns * size_of(access.dtype);

@@ -9,6 +9,10 @@ bool has_variables(const Expr& expr) {
   return expr.any_symbol([](SymbolId id) { return id >= kFirstVariable; });
 }
 
+bool has_lookups(const Expr& expr) {
+  return expr.any_symbol([](SymbolId id) { return id >= kFirstLookup; });
+}
+
 LinearForm linear_form(const Expr& expr) {
   std::map<std::vector<Expr::Atom>, std::vector<Expr::Term>> factors_by_part;
   for (const Expr::Term& term : expr.terms()) {

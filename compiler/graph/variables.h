@@ -37,6 +37,7 @@ inline Expr axis(size_t number) { return Expr::symbol(kFirstAxis + static_cast<i
 inline Expr lookup(size_t number) { return Expr::symbol(kFirstLookup + static_cast<int>(number)); }
 
 bool has_variables(const Expr& expr);
+bool has_lookups(const Expr& expr);
 
 // An expression as `base + sum of factor * part`, where only the parts have variables.
 struct LinearForm {
