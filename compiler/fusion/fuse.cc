@@ -192,11 +192,13 @@ class Fuser {
     for (const int slot : candidates) {
       if (!can_take(slot, work)) continue;
       const Group& group = *slots_[slot].group;
+      std::optional<double> cost_before;
       for (Group& merged : arrangements(graph_, group, work.group)) {
         const std::optional<LoopNest> nest = try_nest(merged);
         if (!nest || !fits_in_a_kernel(*nest)) continue;
-        const double added = cost_of(*nest, graph_) - cost_of(nest_of(group), graph_) +
-                             cost_of_storing(work.inputs, slot);
+        if (!cost_before) cost_before = cost_of(nest_of(group), graph_);
+        const double added =
+            cost_of(*nest, graph_) - *cost_before + cost_of_storing(work.inputs, slot);
         // Among equals, the shortest code shares most.
         if (std::pair(added, nest->body.size()) < std::pair(best.added_cost, best.instructions)) {
           best = {slot, std::move(merged), added, nest->body.size()};
@@ -252,8 +254,9 @@ class Fuser {
     Group merged = maker;
     merged.members.insert(merged.members.end(), group.members.begin(), group.members.end());
     const std::optional<LoopNest> nest = try_nest(merged);
+    if (!nest || !fits_in_a_kernel(*nest)) return;
     const double apart = cost_of(nest_of(maker), graph_) + cost_of(nest_of(group), graph_);
-    if (!nest || !fits_in_a_kernel(*nest) || cost_of(*nest, graph_) >= apart) return;
+    if (cost_of(*nest, graph_) >= apart) return;
     for (const Group::Member& member : maker.members) slot_of_[member.value] = slot;
     slots_[other].group.reset();
     group = std::move(merged);
@@ -276,7 +279,7 @@ class Fuser {
   // It stores what is known so far to be needed outside it.
   std::optional<LoopNest> try_nest(Group group) const {
     for (Group::Member& member : group.members) member.stored = in_memory_[member.value];
-    return build_loop_nest(graph_, fates_, group);
+    return build_loop_nest(graph_, fates_, group, simplified_);
   }
 
   LoopNest nest_of(const Group& group) const {
@@ -294,6 +297,7 @@ class Fuser {
   std::vector<bool> in_memory_;
   int next_order_ = 0;
   int barrier_ = kNowhere;
+  mutable SimplifiedIndices simplified_;
 };
 
 }  // namespace

@@ -29,17 +29,19 @@ std::vector<Expr> column_strides(const Shape& shape, const Expr& columns) {
 
 class NestBuilder {
  public:
-  NestBuilder(const TensorGraph& graph, const std::vector<Fate>& fates, const Group& group)
+  NestBuilder(const TensorGraph& graph, const std::vector<Fate>& fates, const Group& group,
+              SimplifiedIndices& known)
       : graph_(graph),
         fates_(fates),
         nest_{.rows = group.rows, .columns = group.columns},
-        ranges_(nest_.ranges(graph.ranges())) {}
+        ranges_(nest_.ranges(graph.ranges())),
+        known_(known[{group.rows, group.columns}]) {}
 
   bool add(const Group::Member& member) {
     const Value& value = graph_[member.value];
     const Shape shape = visited_shape(graph_, member);
     const Expr position = position_in(shape, member.column_stride);
-    Coordinates coordinates = simplify(unflatten(position, shape), ranges_);
+    Coordinates coordinates = simplified(unflatten(position, shape));
     nest_.origins.insert(graph_.origin(member.value));
 
     Store store{
@@ -47,12 +49,12 @@ class NestBuilder {
     if (const auto* scatter = value.as<primitive::Scatter>()) {
       store.value = read(value.operands[1], coordinates, 1);
       const Coordinates target = locate(scatter->target, value, coordinates, store.mask);
-      store.offset = simplify(offset_of(target, strides_in_memory(value)), ranges_);
+      store.offset = simplified(offset_of(target, strides_in_memory(value)));
       store.in_place = true;
     } else if (const std::optional<Slab>& slab = member.slab) {
       coordinates[slab->axis] = coordinates[slab->axis] + slab->start;
       store.value = compute(value, coordinates, 1);
-      store.offset = simplify(offset_of(coordinates, strides_in_memory(value)), ranges_);
+      store.offset = simplified(offset_of(coordinates, strides_in_memory(value)));
       store.in_place = true;
     } else {
       store.value = compute(value, coordinates, 1);
@@ -70,13 +72,24 @@ class NestBuilder {
     int instruction = 0;
   };
 
-  Expr position_in(const Shape& shape, const Expr& column_stride) const {
+  Expr simplified(const Expr& index) {
+    // A lookup's range is this nest's own.
+    if (index.as_constant() || has_lookups(index)) return simplify(index, ranges_);
+    if (const auto found = known_.find(index); found != known_.end()) return found->second;
+    return known_.emplace(index, simplify(index, ranges_)).first->second;
+  }
+
+  Coordinates simplified(Coordinates coordinates) {
+    for (Expr& index : coordinates) index = simplified(index);
+    return coordinates;
+  }
+
+  Expr position_in(const Shape& shape, const Expr& column_stride) {
     const Expr row = Expr::symbol(kRow);
-    if (artifact::product(shape) == nest_.rows) return simplify(row, ranges_);
-    return simplify(
-        (floor_div(row, column_stride) * nest_.columns + Expr::symbol(kColumn)) * column_stride +
-            mod(row, column_stride),
-        ranges_);
+    if (artifact::product(shape) == nest_.rows) return simplified(row);
+    return simplified((floor_div(row, column_stride) * nest_.columns + Expr::symbol(kColumn)) *
+                          column_stride +
+                      mod(row, column_stride));
   }
 
   int emit(Instruction instruction) {
@@ -89,7 +102,7 @@ class NestBuilder {
   int read(ValueId id, const Coordinates& coordinates, const Expr& mask) {
     const Value& value = graph_[id];
     if (fates_[id] == Fate::kStaged) {
-      const Expr offset = simplify(offset_of(coordinates, strides_in_memory(value)), ranges_);
+      const Expr offset = simplified(offset_of(coordinates, strides_in_memory(value)));
       const auto member = members_.find(id);
       if (member == members_.end()) {
         return emit({loop::Load{home_of(graph_, id), offset, mask}, value.dtype, {}});
@@ -128,7 +141,7 @@ class NestBuilder {
         return id >= kFirstLookup ? looked_up[id - kFirstLookup] : coordinates[id - kFirstAxis];
       });
     }
-    return simplify(std::move(source), ranges_);
+    return simplified(std::move(source));
   }
 
   int compute(const Value& value, const Coordinates& coordinates, const Expr& mask) {
@@ -140,8 +153,7 @@ class NestBuilder {
         Overloaded{
             [&](const p::Literal& op) { return emit({op, value.dtype, {}}); },
             [&](const p::IndexValue& op) {
-              return emit(
-                  {p::IndexValue{simplify(at(op.value, coordinates), ranges_)}, value.dtype, {}});
+              return emit({p::IndexValue{simplified(at(op.value, coordinates))}, value.dtype, {}});
             },
             [&](const p::Copy&) { return operand(0, mask); },
             [&](const p::Pointwise& op) {
@@ -158,7 +170,7 @@ class NestBuilder {
               return read(value.operands[0], source, in_range);
             },
             [&](const p::Choose& op) {
-              const Expr condition = simplify(at(op.condition, coordinates), ranges_);
+              const Expr condition = simplified(at(op.condition, coordinates));
               if (condition.as_constant()) return operand(condition != 0 ? 0 : 1, mask);
               return emit({p::Choose{condition},
                            value.dtype,
@@ -170,7 +182,7 @@ class NestBuilder {
               const auto reduced =
                   std::span(graph_[value.operands[0]].shape).subspan(inside.size());
               for (const Expr& index : unflatten(Expr::symbol(kColumn), reduced)) {
-                inside.push_back(simplify(index, ranges_));
+                inside.push_back(simplified(index));
               }
               return emit({op, value.dtype, {read(value.operands[0], inside, mask)}});
             },
@@ -191,6 +203,7 @@ class NestBuilder {
   const std::vector<Fate>& fates_;
   LoopNest nest_;
   Ranges ranges_;
+  std::map<Expr, Expr>& known_;
   std::map<ValueId, Placed> members_;
   std::map<std::tuple<ValueId, Coordinates, Expr>, int> inlined_;
   std::map<Instruction, int> numbers_;
@@ -243,8 +256,8 @@ std::vector<Group> arrangements(const TensorGraph& graph, const Group& group, co
 }
 
 std::optional<LoopNest> build_loop_nest(const TensorGraph& graph, const std::vector<Fate>& fates,
-                                        const Group& group) {
-  NestBuilder builder(graph, fates, group);
+                                        const Group& group, SimplifiedIndices& known) {
+  NestBuilder builder(graph, fates, group, known);
   for (const Group::Member& member : group.members) {
     if (!builder.add(member)) return std::nullopt;
   }

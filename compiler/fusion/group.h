@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "compiler/fusion/loop_nest.h"
@@ -34,9 +36,13 @@ Group group_of(const TensorGraph& graph, ValueId value, std::optional<Slab> slab
 // The ways in which the sizes allow `added` to share the rows and columns of `group`.
 std::vector<Group> arrangements(const TensorGraph& graph, const Group& group, const Group& added);
 
+// What indices simplify to, by the rows and columns of their nest. Simplifying is most of the work
+// of building a nest, and the same indices return in each trial of a group, and in each layer.
+using SimplifiedIndices = std::map<std::pair<Expr, Expr>, std::map<Expr, Expr>>;
+
 // Nothing if a member needs an element of another that some other thread would hold. This is the
-// one test of whether values can be fused.
+// one test of whether values can be fused. `known` serves one graph.
 std::optional<LoopNest> build_loop_nest(const TensorGraph& graph, const std::vector<Fate>& fates,
-                                        const Group& group);
+                                        const Group& group, SimplifiedIndices& known);
 
 }  // namespace stoker::compiler
