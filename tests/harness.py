@@ -51,6 +51,11 @@ class Compiled:
         return result
 
 
+def noise(*shape, dtype=torch.float32):
+    """Normally distributed, and the same each time for one shape."""
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
+
+
 def run_stoker(*args, status=0, **options):
     command = ["stoker", *map(str, args)]
     result = subprocess.run(command, capture_output=True, text=True, **options)

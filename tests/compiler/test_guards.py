@@ -5,15 +5,12 @@ import json
 import harness
 import pytest
 import torch
+from harness import noise
 from torch.export import Dim
 from torch.nn import functional as F
 
 import stoker
 from stoker_capture import Declaration, capture
-
-
-def noise(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
 
 class Images(torch.nn.Module):

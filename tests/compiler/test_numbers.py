@@ -5,14 +5,11 @@ from math import inf, nan
 import harness
 import pytest
 import torch
+from harness import noise
 from torch.export import Dim
 from torch.nn import functional as F
 
 import stoker
-
-
-def noise(*shape, dtype=torch.float32):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(0)).to(dtype)
 
 
 def fused(function, folder, *args, dynamic_shapes=None):

@@ -6,12 +6,9 @@ from math import inf
 import harness
 import pytest
 import torch
+from harness import noise
 from torch.export import Dim
 from torch.nn import functional as F
-
-
-def noise(*shape, dtype=torch.float32):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(0)).to(dtype)
 
 
 def kernels_of(compiled):
@@ -120,6 +117,12 @@ def test_a_long_row_is_read_once_for_its_statistics(tmp_path, name, dim):
     assert (source.count("chunk = 0"), source.count("&in0[")) == (reads, reads)
     for row in rows[1:]:
         compiled.check(as_input(row))
+
+
+def test_an_outlier_at_the_start_of_a_long_row_costs_no_accuracy(tmp_path):
+    x = noise(16, 20_000)
+    x[:, 0] = torch.linspace(1e4, 1.1e4, 16)
+    checked(lambda x: x.var(1), tmp_path, x)
 
 
 @pytest.mark.parametrize(("name", "launches"), [("softmax", 3), ("variance", 2)])

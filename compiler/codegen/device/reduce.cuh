@@ -108,6 +108,8 @@ struct SumOfPowers {
     if (count++ == 0) shift = x;
     differences += x - shift;
     squares.add((x - shift) * (x - shift));
+    // If the first number is an outlier, a whole chunk measured from it would cancel four bits.
+    if (count == 4) move_to(shift + differences / 4);
   }
   DEVICE void move_to(T center) {
     const T moved = differences + count * (shift - center);

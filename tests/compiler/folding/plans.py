@@ -28,10 +28,6 @@ def weight(*shape):
     return nn.Parameter(torch.zeros(shape))
 
 
-def random(*shape, dtype=torch.float32):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
-
-
 @dataclass
 class Plan:
     """In the form of docs/bundle-format.md."""

@@ -3,7 +3,8 @@
 import harness
 import pytest
 import torch
-from compiler.folding.plans import Layers, check, plan_of, random, weight
+from compiler.folding.plans import Layers, check, plan_of, weight
+from harness import noise
 from torch import nn
 from torch.nn import functional as F
 from torchvision.ops import FrozenBatchNorm2d
@@ -34,13 +35,13 @@ def layers(function, **more):
 @pytest.mark.parametrize("name", FOLDED)
 def test_folded(name, tmp_path):
     create, shape = FOLDED[name]
-    assert check(nn.Sequential(*create()), tmp_path, random(*shape)).counts == (0, 1)
+    assert check(nn.Sequential(*create()), tmp_path, noise(*shape)).counts == (0, 1)
 
 
 @pytest.mark.parametrize(("dtype", "launches"), [(torch.float16, 1), (torch.bfloat16, 0)])
 def test_half_types(dtype, launches, tmp_path):
     module = layers(lambda m, x: m.norm(m.conv(x))).to(dtype)
-    assert check(module, tmp_path, random(2, 4, 5, 5, dtype=dtype)).counts == (launches, 1)
+    assert check(module, tmp_path, noise(2, 4, 5, 5, dtype=dtype)).counts == (launches, 1)
 
 
 @pytest.mark.parametrize(
@@ -49,10 +50,10 @@ def test_half_types(dtype, launches, tmp_path):
 )
 def test_no_scale_takes_a_filter_out_of_float16(tmp_path, variance, gamma, filter_size, input_size):
     conv, norm = nn.Conv2d(4, 4, 1, bias=False), nn.BatchNorm2d(4)
-    conv.weight.data = random(4, 4, 1, 1) * filter_size
+    conv.weight.data = noise(4, 4, 1, 1) * filter_size
     norm.running_var.fill_(variance)
     norm.weight.data.fill_(gamma)
-    x = (random(2, 4, 5, 5) * input_size).half()
+    x = (noise(2, 4, 5, 5) * input_size).half()
     harness.check(nn.Sequential(conv, norm).half().eval(), tmp_path, x)
 
 
@@ -61,9 +62,9 @@ def test_dynamic_sizes(tmp_path):
         lambda m, x: m.norm(m.conv(x)), conv=nn.Conv2d(4, 6, 3, 2, 1), norm=nn.BatchNorm2d(6)
     )
     sizes = [dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO)]
-    plan = check(module, tmp_path, random(2, 4, 9, 11), dynamic_shapes=sizes)
+    plan = check(module, tmp_path, noise(2, 4, 9, 11), dynamic_shapes=sizes)
     assert plan.counts == (0, 1)
-    plan.compiled.check(random(3, 4, 6, 5))
+    plan.compiled.check(noise(3, 4, 6, 5))
 
 
 def test_a_filter_under_autocast_is_rounded_once(tmp_path):
@@ -72,7 +73,7 @@ def test_a_filter_under_autocast_is_rounded_once(tmp_path):
             return m.norm(m.conv(x))
 
     conv, norm = nn.Conv2d(16, 16, 1, bias=False), nn.BatchNorm2d(16, eps=0.5)
-    conv.weight.data, norm.weight.data = random(16, 16, 1, 1), random(16)
+    conv.weight.data, norm.weight.data = noise(16, 16, 1, 1), noise(16)
     norm.running_var.fill_(0.5)
     x = torch.eye(16, dtype=torch.bfloat16).view(1, 16, 4, 4)
     result = plan_of(Layers(function, conv=conv, norm=norm), tmp_path, x).compiled.load()(x)
@@ -81,7 +82,7 @@ def test_a_filter_under_autocast_is_rounded_once(tmp_path):
 
 
 def test_the_kernel_that_follows_adds_the_bias(tmp_path):
-    plan = check(layers(lambda m, x: m.norm(m.conv(x)).relu_()), tmp_path, random(2, 4, 5, 5))
+    plan = check(layers(lambda m, x: m.norm(m.conv(x)).relu_()), tmp_path, noise(2, 4, 5, 5))
     assert plan.counts == (1, 1)
     assert ["bias", ["marker", "none"], False] in plan.calls("library")[0][2]
 
@@ -113,7 +114,7 @@ def test_not_folded(name, tmp_path):
     module = layers(NOT_FOLDED[name])
     if name == "unbatched":
         module.norm = nn.BatchNorm1d(6)
-    plan = check(module, tmp_path, random(2, 4, 8, 8))
+    plan = check(module, tmp_path, noise(2, 4, 8, 8))
     assert reads_the_filter_itself(plan)
 
 
@@ -126,7 +127,7 @@ def test_weights_that_are_inputs_are_read_live(tmp_path):
     def function(_, x, filter, mean, variance):
         return F.batch_norm(F.conv2d(x, filter), mean, variance)
 
-    args = random(2, 4, 5, 5), random(6, 4, 3, 3), random(6), random(6).abs()
+    args = noise(2, 4, 5, 5), noise(6, 4, 3, 3), noise(6), noise(6).abs()
     plan = check(Layers(function), tmp_path, *args)
     assert plan.setup == []
     assert reads_the_filter_itself(plan)
@@ -137,7 +138,7 @@ def test_statistics_that_the_model_updates_are_state(tmp_path):
         m.norm.running_var.add_(1)
         return m.norm(m.conv(x))
 
-    module, x = layers(function), random(2, 4, 5, 5)
+    module, x = layers(function), noise(2, 4, 5, 5)
     model = check(module, tmp_path, x).compiled.load()
     with torch.no_grad():
         for _ in range(2):
@@ -152,7 +153,7 @@ def test_a_shared_filter_is_kept_once(second, tmp_path):
         norm=nn.BatchNorm1d(96),
         other=nn.BatchNorm1d(96),
     )
-    plan = check(module, tmp_path, random(1, 96, 4), random(1, 96, 5))
+    plan = check(module, tmp_path, noise(1, 96, 4), noise(1, 96, 5))
     assert plan.counts == (0 if second == "norm" else 2, 2)
     assert plan.resident_share < 1.05
 
@@ -161,7 +162,7 @@ def test_a_scale_alone_stays_out_of_a_float16_filter(tmp_path):
     module = Layers(
         lambda m, x: (F.conv1d(x, m.filter).float() * 1e6).half(), filter=weight(2, 2, 3)
     )
-    check(module.half(), tmp_path, random(1, 2, 8, dtype=torch.float16) * 1e-3)
+    check(module.half(), tmp_path, noise(1, 2, 8, dtype=torch.float16) * 1e-3)
 
 
 def test_the_bundle_keeps_the_captured_graph_and_its_lines(tmp_path):
@@ -169,7 +170,7 @@ def test_the_bundle_keeps_the_captured_graph_and_its_lines(tmp_path):
         y = F.conv2d(x, m.conv.weight)
         return F.batch_norm(y, m.norm.running_mean, m.norm.running_var)
 
-    bundle = check(layers(forward), tmp_path, random(2, 4, 5, 5)).compiled.bundle
+    bundle = check(layers(forward), tmp_path, noise(2, 4, 5, 5)).compiled.bundle
     norm_line = forward.__code__.co_firstlineno + 2
     assert f"test_batch_norm.py:{norm_line}" in harness.run_stoker("inspect", bundle).stdout
     weights = bundle.with_suffix(".pt2")

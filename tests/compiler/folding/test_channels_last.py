@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from compiler.folding.plans import Layers, check, random
+from compiler.folding.plans import Layers, check
+from harness import noise
 from torch import nn
 from torch.nn import functional as F
 
@@ -42,7 +43,7 @@ BETWEEN = {
 @pytest.mark.parametrize("name", BETWEEN)
 def test_launches_between_convolutions(name, tmp_path):
     function, launches = BETWEEN[name]
-    x = random(2, 3, 6, 5)
+    x = noise(2, 3, 6, 5)
     plan = check(between(function), tmp_path, x)
     # One more turns the input, and one ends with the output.
     assert plan.counts == (launches + 2, 2)
@@ -52,12 +53,12 @@ def test_launches_between_convolutions(name, tmp_path):
 
 @pytest.mark.parametrize("function", [written_in_part, lambda x: torch.linalg.cross(x, x.flip(0))])
 def test_scatters_and_fallbacks_get_their_own_layout(function, tmp_path):
-    check(between(function), tmp_path, random(2, 3, 6, 3))
+    check(between(function), tmp_path, noise(2, 3, 6, 3))
 
 
 @pytest.mark.parametrize("function", [lambda x: x * x.mean((2, 3), True), F.instance_norm])
 def test_a_sum_over_many_pixels_is_spread_over_many_blocks(function, tmp_path):
-    plan = check(between(function), tmp_path, random(1, 3, 50, 45))
+    plan = check(between(function), tmp_path, noise(1, 3, 50, 45))
     for choices, _, bytes_moved, *_ in (step for tag, step in plan.steps if tag == "launch"):
         blocks = choices[-1][2]
         assert blocks > 1 or bytes_moved < 4096
@@ -73,9 +74,9 @@ def test_a_residual_stream_is_stored_once_at_any_size(tmp_path):
     blocks = nn.ModuleList(nn.Conv2d(8, 8, 3, padding=1, groups=g) for g in (1, 8, 2))
     module = Layers(function, stem=nn.Conv2d(1, 8, 1), blocks=blocks)
     sizes = [{n: torch.export.Dim(f"size{n}", max=16) for n in (0, 2, 3)}]
-    plan = check(module, tmp_path, random(2, 1, 6, 5), dynamic_shapes=sizes)
+    plan = check(module, tmp_path, noise(2, 1, 6, 5), dynamic_shapes=sizes)
     assert plan.counts == (4, 4)
-    plan.compiled.check(random(1, 1, 1, 7))
+    plan.compiled.check(noise(1, 1, 1, 7))
 
 
 def test_outputs_have_the_layout_of_eager(tmp_path):
@@ -87,7 +88,7 @@ def test_outputs_have_the_layout_of_eager(tmp_path):
     module = Layers(
         function, first=nn.Conv3d(2, 4, 2, bias=False), second=nn.ConvTranspose3d(4, 6, 2, groups=2)
     )
-    x = random(2, 2, 3, 4, 5)
+    x = noise(2, 2, 3, 4, 5)
     plan = check(module, tmp_path, x)
     assert [plan.strides_of(call, "input")[1] for call in plan.calls("library")] == [1, 1]
     for got, expected in zip(plan.compiled.load()(x), module(x), strict=True):
@@ -96,5 +97,5 @@ def test_outputs_have_the_layout_of_eager(tmp_path):
 
 def test_filters_that_are_inputs_are_not_turned_on_each_call(tmp_path):
     module = Layers(lambda _, x, a, b: F.conv2d(F.conv2d(x, a), b))
-    args = random(2, 3, 6, 6), random(4, 3, 2, 2), random(5, 4, 2, 2)
+    args = noise(2, 3, 6, 6), noise(4, 3, 2, 2), noise(5, 4, 2, 2)
     assert check(module, tmp_path, *args).counts == (0, 2)

@@ -3,7 +3,8 @@
 import harness
 import pytest
 import torch
-from compiler.folding.plans import Layers, check, plan_of, random, weight
+from compiler.folding.plans import Layers, check, plan_of, weight
+from harness import noise
 from models.checking import build
 from torch import nn
 from torch.nn import functional as F
@@ -42,7 +43,7 @@ HOISTED = {
 @pytest.mark.parametrize("name", HOISTED)
 def test_hoisted(name, tmp_path):
     function, counts = HOISTED[name]
-    plan = check(with_weights(function), tmp_path, random(2, SIZE))
+    plan = check(with_weights(function), tmp_path, noise(2, SIZE))
     assert (plan.counts, plan.calls("fallback")) == (counts, [])
     assert plan.setup
     assert plan.resident_share <= 1
@@ -58,21 +59,21 @@ NOT_HOISTED = {
 
 @pytest.mark.parametrize("name", NOT_HOISTED)
 def test_not_hoisted(name, tmp_path):
-    module, x = with_weights(NOT_HOISTED[name]), random(2, SIZE)
+    module, x = with_weights(NOT_HOISTED[name]), noise(2, SIZE)
     assert plan_of(module, tmp_path, x).setup == []
 
 
 def test_a_quantised_weight_stays_small(tmp_path):
-    codes = nn.Buffer((random(SIZE, SIZE) * 30).to(torch.int8))
+    codes = nn.Buffer((noise(SIZE, SIZE) * 30).to(torch.int8))
     module = Layers(
         lambda m, x: F.linear(x, m.codes * m.scale.exp()), codes=codes, scale=weight(SIZE)
     )
-    plan = check(module, tmp_path, random(2, SIZE))
+    plan = check(module, tmp_path, noise(2, SIZE))
     assert (len(plan.setup), plan.counts, plan.resident_share) == (1, (1, 1), 1)
 
 
 def test_each_call_draws_new_numbers(tmp_path):
-    module, x = with_weights(lambda m, x: x + torch.rand_like(m.b.exp())), random(SIZE)
+    module, x = with_weights(lambda m, x: x + torch.rand_like(m.b.exp())), noise(SIZE)
     model = plan_of(module, tmp_path, x).compiled.load()
     assert not torch.equal(model(x), model(x))
 
@@ -83,7 +84,7 @@ def test_what_was_kept_is_never_written_or_handed_out(tmp_path):
         table[0] += x
         return table.sum(0), m.b.softmax(1), m.b @ m.a
 
-    module, x = with_weights(function), random(4)
+    module, x = with_weights(function), noise(4)
     model = check(module, tmp_path, x).compiled.load()
     for _ in range(2):
         results = model(x)
@@ -99,9 +100,9 @@ def test_dynamic_sizes_and_branches_come_after_the_setup(tmp_path):
         return torch.cond(x.sum() > 0, lambda x: x * scale.sqrt(), lambda x: x - scale, (x,))
 
     sizes = [{0: torch.export.Dim("rows", max=100)}]
-    plan = check(with_weights(function), tmp_path, random(3, SIZE) + 1, dynamic_shapes=sizes)
+    plan = check(with_weights(function), tmp_path, noise(3, SIZE) + 1, dynamic_shapes=sizes)
     assert len(plan.setup) == 2
-    plan.compiled.check(random(7, SIZE) - 1)
+    plan.compiled.check(noise(7, SIZE) - 1)
 
 
 def test_a_weight_that_another_variant_writes_is_state(tmp_path):
@@ -118,4 +119,4 @@ def test_a_weight_that_another_variant_writes_is_state(tmp_path):
     module = Model()
     model = build(module, Declaration.parse({"x": "f32[n, 4]"}, {"n": "1..8"}), tmp_path).load()
     for rows in 3, 1, 3:
-        torch.testing.assert_close(model(random(rows, 4)), module(random(rows, 4)))
+        torch.testing.assert_close(model(noise(rows, 4)), module(noise(rows, 4)))

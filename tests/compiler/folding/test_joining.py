@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from compiler.folding.plans import Layers, check, random, weight
+from compiler.folding.plans import Layers, check, weight
+from harness import noise
 from torch import nn
 from torch.nn import functional as F
 
@@ -18,9 +19,9 @@ def test_attention_reads_slices_of_one_product(dtype, tmp_path):
         attention, q=nn.Linear(12, 32), k=nn.Linear(12, 16, bias=False), v=nn.Linear(12, 16)
     )
     sizes = [dict.fromkeys((0, 1), torch.export.Dim.AUTO)]
-    plan = check(module.to(dtype), tmp_path, random(2, 5, 12, dtype=dtype), dynamic_shapes=sizes)
+    plan = check(module.to(dtype), tmp_path, noise(2, 5, 12, dtype=dtype), dynamic_shapes=sizes)
     assert plan.counts == (0, 2)
-    plan.compiled.check(random(3, 2, 12, dtype=dtype))
+    plan.compiled.check(noise(3, 2, 12, dtype=dtype))
 
 
 def written_in_place(m, x):
@@ -76,7 +77,7 @@ def test_products_left(name, tmp_path):
     function, products = CASES[name]
     matrix = nn.Buffer(torch.zeros(8, 8))
     module = Layers(function, gate=nn.Linear(8, 8), up=nn.Linear(8, 8), matrix=matrix)
-    assert check(module, tmp_path, random(2, 4, 8)).counts[1] == products
+    assert check(module, tmp_path, noise(2, 4, 8)).counts[1] == products
 
 
 def gated(m, x):
@@ -93,11 +94,11 @@ def gated(m, x):
     ids=["layer_run_twice", "tied_to_an_embedding", "tied_to_another_product"],
 )
 def test_no_weight_is_kept_twice(function, products, tmp_path):
-    plan = check(Layers(function, a=weight(160, 160), b=weight(160, 160)), tmp_path, random(2, 160))
+    plan = check(Layers(function, a=weight(160, 160), b=weight(160, 160)), tmp_path, noise(2, 160))
     assert (plan.counts[1], plan.resident_share) == (products, 1)
 
 
 def test_at_most_eight_are_joined(tmp_path):
     heads = nn.ModuleList(nn.Linear(4, 4) for _ in range(11))
     module = Layers(lambda m, x: sum(head(x).tanh() for head in m.heads), heads=heads)
-    assert check(module, tmp_path, random(2, 4)).counts[1] == 2
+    assert check(module, tmp_path, noise(2, 4)).counts[1] == 2

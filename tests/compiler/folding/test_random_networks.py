@@ -9,7 +9,8 @@ from random import Random
 
 import pytest
 import torch
-from compiler.folding.plans import Layers, check, random, weight
+from compiler.folding.plans import Layers, check, weight
+from harness import noise
 from torch import nn
 from torch.nn import functional as F
 
@@ -72,4 +73,4 @@ def test_matches_eager(seed, tmp_path):
     )
     batch, size = draw.choice([(1, 4), (2, 1), (3, 5), (3, 5)])
     sizes = [dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO)] if draw.random() < 0.5 else None
-    check(module, tmp_path, random(batch, 4, size, size), dynamic_shapes=sizes)
+    check(module, tmp_path, noise(batch, 4, size, size), dynamic_shapes=sizes)
