@@ -78,12 +78,29 @@ void define_results(const std::vector<artifact::Result>& results, std::string_vi
   }
 }
 
+// The operands whose memory a result may have, in eager.
+std::vector<BufferId> possible_aliases(BufferId result, std::string_view name,
+                                       const Operands& operands, const artifact::Program& program) {
+  // `einsum` returns a view only when it has one operand.
+  if (may_return_alias(name) && (name != "einsum" || operands.read.size() == 1)) {
+    return operands.read;
+  }
+  // A custom operator may return a tensor that it wrote, and an export does not say.
+  std::vector<BufferId> aliases;
+  for (const auto& [target, value] : operands.written) {
+    if (name.empty() && program.buffers[target].type == program.buffers[result].type) {
+      aliases.push_back(target);
+    }
+  }
+  return aliases;
+}
+
 void refuse_dependence_on_strides(const artifact::Call& call, const artifact::Program& program,
                                   const Memory& memory) {
   const std::string_view name = aten_name(call.op);
-  static const std::set<std::string_view> kRestriding = {"as_strided_", "set_",      "squeeze_",
-                                                         "swapaxes_",   "swapdims_", "t_",
-                                                         "transpose_",  "unsqueeze_"};
+  static const std::set<std::string_view> kRestriding = {
+      "as_strided_", "set_", "shallow_copy_data_", "squeeze_",  "swapaxes_",
+      "swapdims_",   "t_",   "transpose_",         "unsqueeze_"};
   if (kRestriding.contains(name) || name.starts_with("resize")) {
     throw Error(
         "it changes a tensor's memory or strides in place. Use a form that returns a new "
@@ -134,12 +151,11 @@ void add_external_call(artifact::Call call, const artifact::Program& program, Me
     copy = {graph, graph.add(updated)};
   }
   memory.write(operands.written);
-  // `einsum` returns a view only when it has one operand.
-  if (!may_return_alias(name) || (name == "einsum" && operands.read.size() > 1)) return;
   for (const artifact::Result& result : results) {
     const auto* stored = std::get_if<BufferResult>(&result);
-    for (size_t i = 0; stored && i < operands.read.size(); ++i) {
-      memory.may_share(stored->buffer, operands.read[i], 0);
+    if (!stored) continue;
+    for (const BufferId operand : possible_aliases(stored->buffer, name, operands, program)) {
+      memory.may_share(stored->buffer, operand, 0);
     }
   }
 }

@@ -3,10 +3,11 @@
 import harness
 import pytest
 import torch
+from models.checking import build
 from torch.export import Dim
 
 import stoker
-from stoker_capture import Declaration, capture
+from stoker_capture import Declaration
 
 
 def matrix(rows=4, columns=4):
@@ -223,9 +224,7 @@ def test_a_reshape_that_is_a_view_at_some_sizes_is_not_taken_for_a_copy(tmp_path
             return y
 
     declaration = Declaration.parse({"x": "f32[n,m]"}, {"n": "1..8", "m": "2..8"})
-    archives = capture(Stepped(), declaration, tmp_path / "capture")
-    report = harness.compile_archives(archives, tmp_path / "model.stk")
-    compiled = harness.Compiled(Stepped(), tmp_path / "model.stk", report)
+    compiled = build(Stepped(), declaration, tmp_path)
     compiled.check(matrix(3, 5))
     for columns in 4, 6:
         with pytest.raises(stoker.GuardError, match=r"test_mutation\.py:\d+"):
@@ -295,6 +294,25 @@ def test_a_write_that_the_compiler_does_not_know_is_refused_at_load(tmp_path):
 
     with pytest.raises(stoker.Error, match=r"(?s)test_mutation\.py:\d+.*writes"):
         harness.compile_model(function, tmp_path, [matrix()]).load()
+
+
+def test_a_custom_operator_may_return_the_tensor_that_it_wrote(tmp_path):
+    class Twice(torch.nn.Module):
+        def __init__(self, on_the_input):
+            super().__init__()
+            self.on_the_input = on_the_input
+
+        def forward(self, x):
+            y = x if self.on_the_input else x + 1
+            return torch.ops.returning_test.double_(y).add_(1) + 0
+
+    declaration = Declaration.parse({"x": "f32[4, 4]"}, {})
+    with torch.library._scoped_library("returning_test", "DEF") as library:
+        library.define("double_(Tensor(a!) x) -> Tensor(a!)")
+        library.impl("double_", lambda x: x.mul_(2), "CompositeExplicitAutograd")
+        build(Twice(False), declaration, tmp_path / "own").check(matrix())
+        with pytest.raises(harness.CompileError, match=r"(?s)test_mutation\.py:\d+.*clone"):
+            build(Twice(True), declaration, tmp_path / "input")
 
 
 def test_state_that_overlaps_other_state_is_refused(tmp_path):
