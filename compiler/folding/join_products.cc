@@ -111,16 +111,6 @@ std::vector<Products> find_groups(const TensorGraph& graph, const Usage& usage) 
   return groups;
 }
 
-Tensor stack_rows(const Tensors& parts) {
-  Tensor stack = parts.front();
-  for (const Tensor& part : std::span(parts).subspan(1)) {
-    const Expr start = stack.size(0);
-    const Expr end = start + part.size(0);
-    stack = choose(less(axis(0), start), stack.slice(0, 0, end), part.slice(0, -start, end));
-  }
-  return stack;
-}
-
 Tensor add_joined_product(const Products& group, Rewriter& rewriter) {
   const Tensor input = rewriter[group.front().input];
   Tensors weights;
@@ -133,10 +123,10 @@ Tensor add_joined_product(const Products& group, Rewriter& rewriter) {
         product.bias ? rewriter[*product.bias]
                      : real_literal(input.graph(), -0.0, input.dtype()).expand({product.width}));
   }
-  const Tensor weight = stack_rows(weights);
+  const Tensor weight = concatenate(weights, 0);
   std::map<std::string, CallOperand> tensors{{"input", {input}}, {"weight", {weight}}};
   if (std::ranges::any_of(group, [](const Product& product) { return product.bias.has_value(); })) {
-    tensors.emplace("bias", CallOperand{stack_rows(biases)});
+    tensors.emplace("bias", CallOperand{concatenate(biases, 0)});
   }
   Shape shape = group.front().rows;
   shape.push_back(weight.size(0));

@@ -210,6 +210,18 @@ Tensor choose(const Expr& condition, const Tensor& if_true, const Tensor& if_fal
       {primitive::Choose{open}, if_true.dtype(), if_true.shape(), {if_true.id(), if_false.id()}});
 }
 
+// Halves, so that any element is a logarithmic number of tests away.
+Tensor concatenate(std::span<const Tensor> parts, int dim) {
+  if (parts.size() == 1) return parts[0];
+  const Tensor head = concatenate(parts.first(parts.size() / 2), dim);
+  const Tensor rest = concatenate(parts.subspan(parts.size() / 2), dim);
+  Shape fitting = head.shape();
+  fitting[dim] = rest.size(dim);
+  const Expr total = head.size(dim) + rest.size(dim);
+  return choose(less(axis(dim), head.size(dim)), head.slice(dim, 0, total),
+                rest.with_shape(fitting).slice(dim, -head.size(dim), total));
+}
+
 Tensor gather(const Tensor& source, const IndexMap& map, const std::vector<IndexTensor>& indices) {
   Value value{.op = primitive::Literal{}, .dtype = source.dtype(), .shape = map.shape};
   if (artifact::product(map.shape) != 0) {

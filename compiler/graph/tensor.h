@@ -100,6 +100,8 @@ inline Tensor floor(const Tensor& a) { return apply({"floor({})"}, {a}); }
 
 // See `primitive::Choose`. The tensors have one shape and type.
 Tensor choose(const Expr& condition, const Tensor& if_true, const Tensor& if_false);
+// Of one or more parts, which have one rank and type.
+Tensor concatenate(std::span<const Tensor> parts, int dim);
 
 struct IndexTensor {
   Tensor indices;  // broadcast to the map's shape

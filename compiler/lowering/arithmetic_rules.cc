@@ -153,6 +153,18 @@ Tensor outer(Operation& op) {
   return column.reshape({column.size(0), 1}) * op.computed(1);
 }
 
+Tensor difference(Operation& op) {
+  decline_unless(op.integer_or("n", 1) == 1);
+  const int dim = wrap_dim(op.integer_or("dim", -1), op.input().rank());
+  Tensors parts;
+  for (const std::string_view name : {"prepend", "self", "append"}) {
+    if (op.has(name)) parts.push_back(op.computed(name));
+  }
+  const Tensor x = concatenate(parts, dim);
+  const Expr count = max(x.size(dim) - 1, 0);
+  return x.slice(dim, 1, count) - x.slice(dim, 0, count);
+}
+
 Tensor select(Operation& op) {
   const DType dtype = op.result().dtype;
   return where(op.operand(0, DType::kBool), op.operand(1, dtype), op.operand(2, dtype));
@@ -197,6 +209,7 @@ Rules arithmetic_rules() {
        }},
       {{"nan_to_num"}, nan_to_num},
       {{"outer"}, outer},
+      {{"diff"}, difference},
       {{"deg2rad"}, [](Operation& op) { return op.computed(0) * (std::numbers::pi / 180); }},
       {{"rad2deg"}, [](Operation& op) { return op.computed(0) * (180 / std::numbers::pi); }},
 

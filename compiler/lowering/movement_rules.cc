@@ -5,37 +5,27 @@
 namespace stoker::compiler {
 namespace {
 
-// Halves, so that any element is a logarithmic number of tests away.
-Tensor concatenate(std::span<const Tensor> parts, int dim) {
-  if (parts.size() == 1) return parts[0];
-  const Tensor head = concatenate(parts.first(parts.size() / 2), dim);
-  const Tensor rest = concatenate(parts.subspan(parts.size() / 2), dim);
-  decline_unless(rest.rank() == head.rank());
-  Shape fitting = head.shape();
-  fitting[dim] = rest.size(dim);
-  const Expr total = head.size(dim) + rest.size(dim);
-  return choose(less(axis(dim), head.size(dim)), head.slice(dim, 0, total),
-                rest.with_shape(fitting).slice(dim, -head.size(dim), total));
+// A part of lower rank than the result gets axes of size 1, at `added_dim`.
+Tensor join(Operation& op, int dim, int added_dim = 0) {
+  const artifact::TensorType result = op.result();
+  const int rank = static_cast<int>(result.shape.size());
+  Tensors parts;
+  for (Tensor part : op.tensors(0)) {
+    if (artifact::product(part.shape()) == 0) continue;  // it may have any rank
+    decline_unless(dim < rank && added_dim <= part.rank() && part.rank() <= rank);
+    if (part.rank() < rank) {
+      Shape shape = part.shape();
+      shape.insert(shape.begin() + added_dim, rank - part.rank(), 1);
+      part = part.reshape(shape);
+    }
+    parts.push_back(part.to(result.dtype));
+  }
+  if (parts.empty()) return real_literal(op.graph(), 0, result.dtype).expand(result.shape);
+  return concatenate(parts, dim);
 }
 
-auto joining(bool along_new_dim) {
-  return [=](Operation& op) {
-    const artifact::TensorType result = op.result();
-    const int dim = wrap_dim(op.integer_or("dim", 0), static_cast<int>(result.shape.size()));
-    Tensors parts;
-    for (Tensor part : op.tensors(0)) {
-      if (artifact::product(part.shape()) == 0) continue;  // it may even have another rank
-      decline_unless(part.shape().size() + along_new_dim == result.shape.size());
-      if (along_new_dim) {
-        Shape shape = part.shape();
-        shape.insert(shape.begin() + dim, 1);
-        part = part.reshape(shape);
-      }
-      parts.push_back(part.to(result.dtype));
-    }
-    if (parts.empty()) return real_literal(op.graph(), 0, result.dtype).expand(result.shape);
-    return concatenate(parts, dim);
-  };
+int dim_of_result(Operation& op) {
+  return wrap_dim(op.integer_or("dim", 0), static_cast<int>(op.result().shape.size()));
 }
 
 Expr absolute(const Expr& x) { return max(x, -x); }
@@ -184,8 +174,10 @@ auto writing(IndexMap (*view)(Operation&)) {
 
 Rules movement_rules() {
   return {
-      {{"cat", "concat", "concatenate"}, joining(false)},
-      {{"stack"}, joining(true)},
+      {{"cat", "concat", "concatenate"}, [](Operation& op) { return join(op, dim_of_result(op)); }},
+      {{"stack"}, [](Operation& op) { return join(op, dim_of_result(op), dim_of_result(op)); }},
+      {{"hstack"}, [](Operation& op) { return join(op, op.tensors(0).at(0).rank() > 1 ? 1 : 0); }},
+      {{"vstack", "row_stack"}, [](Operation& op) { return join(op, 0); }},
       {{"pad"}, [](Operation& op) { return pad(op, op.text_or("mode", "constant")); }},
       {{"constant_pad_nd"}, padding("constant")},
       {{"reflection_pad1d", "reflection_pad2d", "reflection_pad3d"}, padding("reflect")},

@@ -66,6 +66,7 @@ CASES = [
         lambda a: a["mode"] == "circular" and min(a["pad"]) < 0,
     ),
     ("linalg_norm", "of a matrix, with `ord`", is_matrix_norm),
+    ("diff", "unless `n` is 1", lambda a: a["n"] != 1),
     ("all any", "with `dim=()`", lambda a: a.get("dim") in ([], ())),
     (
         "round",

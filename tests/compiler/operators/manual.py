@@ -6,7 +6,7 @@ from compiler.operators.declined import CASES
 from compiler.operators.tables import ROOT, VIEWS, tables
 
 PAGE = ROOT / "docs/operators.md"
-START = "<!-- Generated from the compiler's tables. See the end of this page. -->"
+START = "<!-- Generated from the compiler's tables. See adding-an-operator.md. -->"
 END = "<!-- End of the generated part. -->"
 
 

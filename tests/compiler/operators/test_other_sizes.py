@@ -3,6 +3,7 @@
 import harness
 import pytest
 import torch
+from harness import noise
 from torch.export import Dim
 from torch.nn import functional as F
 
@@ -29,6 +30,7 @@ CASES = {
     ),
     "slices": lambda x: (x[..., -6::2] + 1, x[..., 3:-2] + 1, x[..., x.shape[2] // 2] + 1),
     "windows": lambda x: (x.unfold(2, 3, 2).sum(-1), x.diagonal(1, 1, 2) + 1, x.tril(-1)),
+    "differences": lambda x: (x.diff(prepend=x[..., :1] * 2), torch.hstack([x[0], x[0].diff()])),
     "chunks": lambda x: [piece + 1 for piece in x.chunk(3, 2)],
     "moves": lambda x: (
         x.roll(x.shape[2] // 3 - 5, 2).flip(2),
@@ -41,19 +43,15 @@ CASES = {
 }
 
 
-def signal(length):
-    return torch.randn(1, 3, length, generator=torch.Generator().manual_seed(length))
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_each_size_is_right_or_refused(name, tmp_path):
     function = CASES[name]
-    compiled = harness.compile_model(function, tmp_path, [signal(11)], None, [{2: Dim.AUTO}])
+    compiled = harness.compile_model(function, tmp_path, [noise(1, 3, 11)], None, [{2: Dim.AUTO}])
     assert compiled.report["fallback_ops"] == []
     model = compiled.load()
     accepted = []
     for length in LENGTHS:
-        x = signal(length)
+        x = noise(1, 3, length)
         try:
             result = model(x)
         except stoker.GuardError:

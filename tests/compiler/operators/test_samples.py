@@ -1,8 +1,10 @@
 """PyTorch's operator samples, and ours, through export, the compiler and the simulator.
 
 Each test takes a few. STOKER_OPERATOR_SAMPLES=N takes N of every operator, and "all" all.
+STOKER_OPERATORS=diff,hstack takes all of those alone.
 """
 
+import functools
 import itertools
 import os
 import random
@@ -17,7 +19,8 @@ from compiler.operators.sample import strided
 from compiler.operators.tables import tables
 from compiler.operators.written import written_samples
 
-PER_OPERATOR = os.environ.get("STOKER_OPERATOR_SAMPLES")
+WANTED = set(filter(None, os.environ.get("STOKER_OPERATORS", "").split(",")))
+PER_OPERATOR = os.environ.get("STOKER_OPERATOR_SAMPLES", "all" if WANTED else None)
 OPERATORS_IN_SLICE = 3
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # op_db calls much that is deprecated
@@ -25,6 +28,25 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # op_db calls much that is de
 
 def usable(samples):
     return (s for s in samples if s and op_db.is_covered(s) and op_db.is_repeatable(s))
+
+
+def reached(sample):
+    return {tables().entry_for(call.op) for call in sample.calls}
+
+
+def is_wanted(sample):
+    return not WANTED or not WANTED.isdisjoint(reached(sample))
+
+
+@functools.cache
+def wanted_entries():
+    def calls_one(info):
+        given = (op_db.samples_of(info, dtype) for dtype in (torch.float32, torch.int64))
+        first = [sample for samples in given for sample in itertools.islice(samples, 4)]
+        spellings = [other for sample in first for other in op_db.spellings_of(info, sample)]
+        return any(map(is_wanted, first + spellings))
+
+    return list(filter(calls_one, op_db.entries())) if WANTED else op_db.entries()
 
 
 FORMS = {
@@ -45,12 +67,12 @@ def chosen_samples(dtype, form):
         formed = (FORMS[form](info, sample) for sample in samples)
         return list(itertools.islice(usable(formed), count))
 
-    entries = op_db.entries()
+    entries = wanted_entries()
     if not PER_OPERATOR:
         groups = filter(None, map(some_of, chance.sample(entries, len(entries))))
         return [group[0] for group in itertools.islice(groups, OPERATORS_IN_SLICE)]
     written = [] if form == "in_place" else written_samples(dtype)
-    formed = (FORMS[form](None, sample) for sample in written)
+    formed = (FORMS[form](None, sample) for sample in filter(is_wanted, written))
     return [*itertools.chain.from_iterable(map(some_of, entries)), *filter(None, formed)]
 
 
@@ -69,6 +91,9 @@ def assert_no_failures(outcome):
 )
 def test_samples_match_eager(dtype, form, tmp_path):
     samples = chosen_samples(dtype, form)
+    if WANTED and not any(map(is_telling, samples)):
+        assert WANTED <= {*tables().families, *tables().library}, "no rule has such a name"
+        pytest.skip("no sample is fused in this dtype and form")
     assert samples
     assert_no_failures(Runner(tmp_path, dynamic=form == "dynamic").run(samples))
 
@@ -76,7 +101,6 @@ def test_samples_match_eager(dtype, form, tmp_path):
 def one_sample_for_each_operator():
     chance = random.Random(0)
     samples = written_samples(torch.float32)
-    reached = lambda sample: {tables().entry_for(call.op) for call in sample.calls}
     seen = set().union(*map(reached, samples))
 
     def add_if_new(sample):

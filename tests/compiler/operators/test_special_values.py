@@ -18,6 +18,7 @@ from torch.nn import functional
 from stoker_capture import eager
 
 EVERYTHING = "STOKER_OPERATOR_SAMPLES" in os.environ
+NOT_ELEMENTWISE = ("diff", "glu", "outer", "prelu")
 aten = torch.ops.aten
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -45,7 +46,7 @@ def elementwise_operators(arity):
     chosen = {}
     for op, schema in schemas().items():
         _, name, overload = op.split(".")
-        family = tables().families.get(name) if name not in ("glu", "prelu", "outer") else None
+        family = tables().families.get(name) if name not in NOT_ELEMENTWISE else None
         required = [str(a.type) for a in schema.arguments if not a.has_default_value()]
         if family in ("Arithmetic", "Activations") and required == ["Tensor"] * arity:
             if not schema.is_mutable and str(schema.returns[0].type) == "Tensor":
