@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
@@ -221,7 +222,8 @@ class Recorder {
             compares_with_itself || (compares && first->sizes() != operands[1].real.sizes()),
         .has_dynamic_shape = op.hasTag(at::Tag::dynamic_output_shape),
         .changes_layout = op.hasTag(at::Tag::inplace_view),
-        .reads_whole_memory = !first || (first->is_contiguous() && first->storage_offset() == 0)};
+        .reads_whole_memory = !first || (first->is_contiguous() && first->storage_offset() == 0),
+        .has_other_default_dtype = c10::get_default_dtype_as_scalartype() != c10::kFloat};
     refuse_untraceable(call, builder_.graph(), traits);
     prepare_to_undo(call, operands, op.hasTag(at::Tag::nondeterministic_seeded));
 

@@ -31,6 +31,30 @@ const Names kUntaggedDynamicShapes = {"aten._pack_padded_sequence.default",
                                       "aten.tensor_split.tensor_indices_or_sections",
                                       "aten.where.default"};
 
+// Given integers and a float, they round both to the default dtype first. A graph does not hold
+// that, and the compiler takes it for float32.
+// clang-format off
+const Names kRoundToDefaultDtype = {
+    "bucketize", "eq", "fmod", "ge", "greater", "greater_equal", "gt", "isin", "le", "less",
+    "less_equal", "lt", "ne", "not_equal", "remainder", "searchsorted",
+};
+// clang-format on
+
+bool rounds_to_default_dtype(const artifact::Call& call, const artifact::Program& graph) {
+  std::string_view name = aten_name(call.op);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  bool has_float_number = false;
+  bool has_float_tensor = false;
+  for (const artifact::NamedArgument& named : call.arguments) {
+    has_float_number |= named.value.as<double>() != nullptr;
+    if (named.name == "out") continue;
+    for_each_buffer(named.value, [&](artifact::BufferId id) {
+      has_float_tensor |= is_float(graph.buffers[id].type.dtype);
+    });
+  }
+  return kRoundToDefaultDtype.contains(name) && has_float_number && !has_float_tensor;
+}
+
 bool has(const artifact::Call& call, std::string_view name) {
   return std::ranges::count(call.arguments, name, &artifact::NamedArgument::name) > 0;
 }
@@ -67,6 +91,11 @@ void refuse_untraceable(const artifact::Call& call, const artifact::Program& gra
   }
   if (traits.changes_layout) {
     throw Error("it changes a tensor's shape in place.\nUse the form that returns a new tensor.");
+  }
+  if (traits.has_other_default_dtype && rounds_to_default_dtype(call, graph)) {
+    throw Error(
+        "it takes integers and a float, and so computes in the default dtype, which is not "
+        "float32.\nCast the tensor with to() first.");
   }
   if (name.starts_with("as_strided") && !traits.reads_whole_memory) {
     throw Error("its result depends on how its input lies in memory.\nCall it on a clone().");

@@ -230,6 +230,17 @@ TEST_F(JitTest, TheDefaultTypeIsFollowed) {
   torch::set_default_dtype(caffe2::TypeMeta::Make<float>());
 }
 
+TEST_F(JitTest, AComparisonThatOnlyTheDefaultTypeWidensIsRefused) {
+  const Tensor counts = torch::arange(6);
+  const Unary implicit = [&](const Tensor&) { return counts > 2.999999999; };
+  const Unary cast = [&](const Tensor&) { return counts.to(torch::kDouble) > 2.999999999; };
+  EXPECT_EQ(refusal(implicit), "accepted");
+  torch::set_default_dtype(caffe2::TypeMeta::Make<double>());
+  EXPECT_THAT(refusal(implicit), HasSubstr("computes in the default dtype"));
+  EXPECT_TRUE(on_sim(cast)(counts).equal(implicit(counts)));
+  torch::set_default_dtype(caffe2::TypeMeta::Make<float>());
+}
+
 TEST_F(JitTest, ATransformerLayerMatchesEagerInInferenceMode) {
   torch::nn::TransformerEncoderLayer layer(
       torch::nn::TransformerEncoderLayerOptions(8, 2).dim_feedforward(16));
