@@ -53,8 +53,8 @@ void mark_unwritten(const void* data, size_t size);
 // thread's innermost `LibraryStreamScope` on the GPU, or else one that all threads share.
 StreamHandle library_stream();
 
-// Declares that this thread's library calls are ordered on `stream`. While it lives, a launch, copy
-// or memset on any other stream is a fault, since a GPU would not order it with those calls.
+// Declares that this thread's library calls are ordered on `stream`. While it lives, a launch
+// on any other stream is a fault, since a GPU would not order it with those calls.
 class LibraryStreamScope {
  public:
   explicit LibraryStreamScope(StreamHandle stream);
