@@ -84,7 +84,7 @@ def test_a_truncated_or_foreign_bundle_leaves_no_output(encoder, tmp_path):
         ([], "--arch is required"),
         (["--arch", "hopper"], "not a GPU architecture"),
         (["--arch", "sm_70"], "cannot build for sm_70. It knows sm_75"),
-        (["--arch", "90", "--hot-shape", "batch"], "not a hot shape"),
+        (["--arch", "90", "--hot-shape", "batch"], 'cannot read --hot-shape "batch"'),
         (["--arch", "90", "--hot-shape", "rows=2"], "dynamic sizes are: "),
         (["--arch", "90", "--hot-shape", "batch=65"], "lies outside"),
     ],
