@@ -1,14 +1,36 @@
-load("//bazel/private:settings.bzl", "string_flag")
+load("//bazel/private:settings.bzl", "bool_flag", "string_flag", "string_list_flag")
 
 package(default_visibility = ["//visibility:public"])
 
 exports_files(["LICENSE"])
 
-# stoker/jit.h and stoker/model.h, from the installed Stoker or else from source.
-alias(
-    name = "jit",
-    actual = "@stoker_host//cc:jit",
-    tags = ["manual"],
+# What programs that load a model depend on. Each is for the workspace's own PyTorch.
+[
+    alias(
+        name = name,
+        actual = "@stoker_runtime//" + actual,
+        tags = ["manual"],
+    )
+    for name, actual in {
+        "jit": "cc:jit",
+        "python": "lib/python",
+        "runtime": "cc:runtime",
+    }.items()
+]
+
+# The architectures of each model that names none: --@stoker//:archs=sm_86,sm_100
+string_list_flag(
+    name = "archs",
+    build_setting_default = [
+        "sm_80",
+        "sm_90",
+    ],
+)
+
+# Has each compile say why it missed the cache.
+bool_flag(
+    name = "explain",
+    build_setting_default = False,
 )
 
 # The URL of a Stoker server: --@stoker//:cache=http://cache.example.com:8420

@@ -4,15 +4,10 @@ toolchain_type(name = "toolchain_type")
 
 toolchain(
     name = "toolchain",
+    exec_compatible_with = [
+        "@platforms//cpu:x86_64",
+        "@platforms//os:linux",
+    ],
     toolchain = "@stoker_host//:tools",
     toolchain_type = ":toolchain_type",
-)
-
-# What `stoker run` needs beside `stoker` itself.
-filegroup(
-    name = "runtime",
-    srcs = [
-        "//cli/runner:stoker-runner",
-        "//client/simulator:libstoker_sim.so",
-    ],
 )

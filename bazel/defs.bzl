@@ -1,12 +1,14 @@
 """Stoker's public rules. docs/bazel-rules.md is their manual."""
 
 load("//bazel/private:cc_model.bzl", "declare_tracer")
-load("//bazel/private:model.bzl", _StokerModelInfo = "StokerModelInfo", _model = "stoker_model")
+load("//bazel/private:model.bzl", _model = "stoker_model")
 load("//bazel/private:model_test.bzl", _model_test = "stoker_model_test")
+load("//bazel/private:providers.bzl", _StokerModelInfo = "StokerModelInfo", _StokerReleaseInfo = "StokerReleaseInfo")
 load("//bazel/private:release.bzl", "stoker_push", _release = "stoker_release")
 load("//bazel/private:toolchain.bzl", _toolchain = "stoker_toolchain")
 
 StokerModelInfo = _StokerModelInfo
+StokerReleaseInfo = _StokerReleaseInfo
 stoker_toolchain = _toolchain
 
 def stoker_model(
@@ -21,7 +23,7 @@ def stoker_model(
         inputs = {},
         dims = {},
         flags = {},
-        archs = ["sm_80", "sm_90"],
+        archs = None,
         hot_shapes = [],
         weights = None,
         **kwargs):
@@ -48,7 +50,7 @@ def stoker_model(
       dims: A range for each named size. It includes both ends.
       flags: Values of module attributes or arguments that get a variant each, such as
         {"use_det": ["False", "True"]}.
-      archs: The GPU architectures to compile for.
+      archs: The GPU architectures to compile for. By default, those of --@stoker//:archs.
       hot_shapes: Shapes that get kernels of their own, such as "batch=1,seq=128".
       weights: A .safetensors file to write the factory's own weights to.
       **kwargs: The attributes that all rules have.
@@ -67,6 +69,7 @@ def stoker_model(
         dims = dims,
         flags = flags,
         archs = archs,
+        default_archs = archs == None,
         hot_shapes = hot_shapes,
         weights = weights,
         **kwargs

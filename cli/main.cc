@@ -1,16 +1,19 @@
 // The command line. Each group of subcommands declares its own flags, through cli/command.h.
 
+#include <cstdio>
+
 #include "cli/cache_commands.h"
 #include "cli/compile.h"
 #include "cli/doctor/doctor.h"
 #include "cli/exit_status.h"
 #include "cli/explain/explain.h"
 #include "cli/fleet/commands.h"
-#include "cli/hand_over.h"
 #include "cli/inspect.h"
+#include "cli/libtorch/commands.h"
 #include "cli/release/commands.h"
 #include "cli/runner/arguments.h"
 #include "cli/serve/serve.h"
+#include "compiler/nvrtc/nvrtc.h"
 
 namespace stoker::cli {
 namespace {
@@ -48,6 +51,11 @@ void add_doctor_command(const Command& root) {
   command.json_flag(&arguments.json);
 }
 
+struct NoArguments {};
+
+// For the Bazel rules, which make it an input of their actions.
+void print_nvrtc(const NoArguments& /*none*/) { std::puts(compiler::Nvrtc().library().c_str()); }
+
 void add_commands(const Command& root) {
   add_compile_command(root);
   add_inspect_command(root);
@@ -60,7 +68,9 @@ void add_commands(const Command& root) {
   add_fleet_commands(root);
   add_serve_command(root);
   add_cache_commands(root);
+  add_build_runtime_command(root);
   add_doctor_command(root);
+  root.add("nvrtc", "", "").runs(print_nvrtc);
 }
 
 ExitStatus dispatch(int argc, char** argv) {

@@ -12,7 +12,8 @@ MANIFEST = "manifest.json"
 PAYLOAD = "stoker.tar.gz"
 
 _KIT = Path(__file__).parents[1]
-_OLDEST_GLIBC = (2, 34)
+# The one that came with GCC 12's libstdc++.
+_OLDEST_GLIBC = (2, 35)
 
 
 def read_manifest() -> dict[str, str]:
@@ -20,7 +21,7 @@ def read_manifest() -> dict[str, str]:
 
 
 def require_fitting_host(torch_version: str) -> None:
-    """Either mismatch would otherwise show as a missing symbol in every job."""
+    """Otherwise the budget would go on building a runtime, or on a missing symbol in every job."""
     built_for = read_manifest()["torch"]
     if built_for.partition("+")[0] != torch_version.partition("+")[0]:
         sys.exit(
@@ -38,13 +39,12 @@ def install(scratch: Path) -> dict[str, str]:
     """Returns the environment variables of a job. Every cache that they name starts empty."""
     prefix = scratch / "stoker"
     with tarfile.open(_KIT / PAYLOAD) as payload:
-        payload.extractall(prefix, filter="data")
+        payload.extractall(scratch, filter="data")
     torch = _package_folders("torch")[0]
     cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
     env = {name: value for name, value in os.environ.items() if not name.startswith("STOKER_")}
-    # The kit's libstdc++ and OpenSSL are newer than most hosts', and a process has one of each.
-    env["LD_LIBRARY_PATH"] = _joined(prefix / "lib", torch / "lib", env.get("LD_LIBRARY_PATH"))
+    env["STOKER_TORCH"] = str(torch)
     env["PATH"] = _joined(prefix / "bin", env.get("PATH", os.defpath), cuda / "bin")
     env["PYTHONPATH"] = _joined(prefix / "lib/python", env.get("PYTHONPATH"))
     env["STOKER_CACHE_DIR"] = str(scratch / "store")

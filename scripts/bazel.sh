@@ -2,8 +2,7 @@
 
 source "$root/scripts/offline_modules.sh"
 
-bazel_prefix=$state/bazel-$(content_key "$root/environment-bazel.yml")
-create_once "$bazel_prefix" create_environment "$root/environment-bazel.yml" "$bazel_prefix"
+bazel_prefix=$(prefix_of bazel)
 modules=$state/modules-$(content_key "$root/scripts/offline_modules.sh")
 create_once "$modules" write_offline_modules "$modules"
 

@@ -1,4 +1,5 @@
-# Creates the pinned environments. They live outside the checkout, where a second clone finds them.
+# What the commands of ./dev share. Its environments live outside the checkout, where a second clone
+# finds them.
 
 state=${STOKER_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev}
 
@@ -46,19 +47,33 @@ activate_tools() {
   export PYTHONNOUSERSITE=1
 }
 
-# Prints the prefix of Valkey, SeaweedFS, nginx and wrk, which are installed when first asked for.
-servers_prefix() {
-  local prefix=$state/servers-$(content_key "$root/environment-servers.yml")
-  create_once "$prefix" create_environment "$root/environment-servers.yml" "$prefix"
+# Prints the prefix of environment-NAME.yml, which is installed when first asked for.
+prefix_of() {
+  local file=$root/environment-$1.yml prefix
+  prefix=$state/$1-$(content_key "$file")
+  create_once "$prefix" create_environment "$file" "$prefix"
   echo "$prefix"
 }
 
 # Runs Bazel on Stoker itself, from whichever directory.
 stoker_bazel() { (cd "$root" && ./dev bazel "$@"); }
 
-# Installs this checkout outside it, and makes that the Stoker of the shell and of the Bazel rules.
+# Builds Stoker, and has distribution/__main__.py install or package it.
+distribute() {
+  local packaging execution_root
+  say "Building Stoker"
+  packaging=$(prefix_of packaging)
+  stoker_bazel build --show_result=0 //distribution:inventory
+  execution_root=$(stoker_bazel info execution_root 2>/dev/null)
+  PYTHONPATH=$root python -P -m distribution --execution-root "$execution_root" \
+    --environment "$tools" --patchelf "$packaging/bin/patchelf" "$@"
+}
+
+# Where this checkout is installed for its demo, its tests and `./dev python`.
+own_prefix=$state/installed-$(content_key <(echo "$root"))
+
+# Makes that the Stoker of the shell and of the Bazel rules.
 activate_stoker() {
-  export STOKER_PREFIX=$state/installed-$(content_key <(echo "$root"))
-  "$root/dev" install "$STOKER_PREFIX"
-  export PATH=$STOKER_PREFIX/bin:$PATH
+  distribute install "$own_prefix"
+  export STOKER_PREFIX=$own_prefix PATH=$own_prefix/bin:$PATH
 }

@@ -16,7 +16,8 @@ else
   torch=$wheel/torch
 fi
 
-say "Building Stoker for the PyTorch in $torch"
+distribute install-anywhere "$own_prefix-anywhere"
+tree=$(XDG_CACHE_HOME=$state CXX=$tools/bin/x86_64-conda-linux-gnu-g++ \
+  "$own_prefix-anywhere/bin/stoker" build-runtime --torch "$torch")
 cd "$root"
-exec python -m gpu_kit.packing "$kit" --torch "$torch" \
-  --environment "$tools" --objects "$state/gpu-kit-objects"
+exec python -m gpu_kit.packing "$kit" "$tree"

@@ -1,56 +1,45 @@
 """The rule behind `stoker_model_test`."""
 
-load(":model.bzl", "StokerModelInfo", "parse_shape")
-load(":python_step.bzl", "import_roots", "python_command", "write_spec")
+load(":attributes.bzl", "parse_shape")
+load(":providers.bzl", "SourceInfo", "StokerModelInfo")
+load(":python_step.bzl", "python_step")
+load(":shell.bzl", "quote")
 load(":toolchain.bzl", "LIBTORCH_ENV", "TOOLCHAIN_TYPE")
 
-def _runfiles_path(file):
-    return file.short_path
-
-def _quote(word):
-    return "'" + word.replace("'", "'\\''") + "'"
-
-def _compare_in_python(ctx, tools, model):
-    spec = write_spec(ctx, "test", model.declaration | {
-        "bundle": model.bundle.short_path,
+def _compare_in_python(ctx, bundle, source, shapes):
+    return python_step(ctx, "test", source, {
+        "bundle": bundle.short_path,
         "device": ctx.attr.device,
-        "exported": model.exported and model.exported.short_path,
-        "import_roots": import_roots(model.sources, model.import_folders, _runfiles_path),
-        "shapes": [parse_shape(shape, "shapes") for shape in ctx.attr.shapes],
-        "stoker": tools.stoker.short_path,
+        "exported": source.exported and source.exported.short_path,
+        "shapes": shapes,
+        "stoker": ctx.file._stoker.short_path,
         "values": ctx.attr.values,
-    })
+    }, "in_runfiles")
 
-    command, env = python_command(ctx, _runfiles_path)
-    words = command + ["test", spec.short_path]
-    return env, words, [spec] + tools.capture + ([model.exported] if model.exported else [])
-
-def _compare_with_graph(ctx, tools, model):
+def _compare_with_graph(ctx, bundle, source, shapes):
     if ctx.attr.values:
         fail("`values` does not go with a `cc_model`, whose test finds integers that it accepts.")
-    words = [tools.stoker.short_path, "verify", model.bundle.short_path, "--device", ctx.attr.device]
-    for shape in ctx.attr.shapes:
-        parse_shape(shape, "shapes")
-        words += ["--shape", shape.replace(" ", "")]
-    return LIBTORCH_ENV, words, []
+    words = [ctx.file._stoker.short_path, "verify", bundle.short_path, "--device", ctx.attr.device]
+    for shape in shapes:
+        words += ["--shape", ",".join(["{}={}".format(*entry) for entry in shape.items()])]
+    return struct(command = words, env = LIBTORCH_ENV, files = source.files)
 
 def _stoker_model_test_impl(ctx):
     device = ctx.attr.device
     if device not in ("sim", "cuda") and not device.removeprefix("cuda:").isdigit():
         fail("`device` is \"{}\". Write \"sim\", \"cuda\" or \"cuda:N\".".format(device))
-    tools = ctx.toolchains[TOOLCHAIN_TYPE]
-    model = ctx.attr.model[StokerModelInfo]
-    compare = _compare_with_graph if model.is_cc else _compare_in_python
-    env, command, files = compare(ctx, tools, model)
-    words = ["=".join(entry) for entry in env.items()] + command
+    bundle, source = ctx.attr.model[StokerModelInfo].bundle, ctx.attr.model[SourceInfo]
+    compare = _compare_with_graph if source.is_cc else _compare_in_python
+    step = compare(ctx, bundle, source, [parse_shape(shape, "shapes") for shape in ctx.attr.shapes])
+    words = ["=".join(entry) for entry in step.env.items()] + step.command
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(
         script,
-        "#!/bin/sh\nexec env {}\n".format(" ".join([_quote(word) for word in words])),
+        "#!/bin/sh\nexec env {}\n".format(" ".join([quote(word) for word in words])),
         is_executable = True,
     )
-    runfiles = ctx.runfiles(files + [model.bundle], transitive_files = model.sources)
-    return [DefaultInfo(executable = script, runfiles = runfiles.merge(tools.runtime))]
+    files = [bundle, ctx.file._stoker] + ctx.files._runtime + ([source.exported] if source.exported else [])
+    return [DefaultInfo(executable = script, runfiles = ctx.runfiles(files, transitive_files = step.files))]
 
 stoker_model_test = rule(
     implementation = _stoker_model_test_impl,
@@ -59,6 +48,8 @@ stoker_model_test = rule(
         "model": attr.label(mandatory = True, providers = [StokerModelInfo]),
         "shapes": attr.string_list(),
         "values": attr.string_dict(),
+        "_runtime": attr.label(default = "@stoker_runtime//:files"),
+        "_stoker": attr.label(default = "@stoker_runtime//:stoker", allow_single_file = True),
     },
     test = True,
     toolchains = [TOOLCHAIN_TYPE],

@@ -1,21 +1,11 @@
 """The rules behind `stoker_release`."""
 
-load(":model.bzl", "StokerModelInfo")
+load(":providers.bzl", "StokerModelInfo", "StokerReleaseInfo")
 load(":settings.bzl", "FlagInfo")
+load(":shell.bzl", "quote")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
-_ReleaseInfo = provider(
-    "What a push uploads.",
-    fields = {
-        "bundles": "The .stk file of each model, by its name.",
-        "checkpoints": "The file that opens a model's weights, by the model's name.",
-    },
-)
-
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789._-"
-
-def _quote(word):
-    return "'" + word.replace("'", "'\\''") + "'"
 
 def _model_name(model):
     return model[StokerModelInfo].bundle.basename.removesuffix(".stk")
@@ -48,7 +38,7 @@ def _release_impl(ctx):
     files = bundles.values() + ctx.files.weights
     return [
         DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files)),
-        _ReleaseInfo(bundles = bundles, checkpoints = checkpoints),
+        StokerReleaseInfo(bundles = bundles, weights = checkpoints),
     ]
 
 stoker_release = rule(
@@ -69,17 +59,17 @@ def _check_name(name):
 
 def _push_impl(ctx):
     _check_name(ctx.attr.release_name)
-    release = ctx.attr.release[_ReleaseInfo]
-    stoker = ctx.toolchains[TOOLCHAIN_TYPE].stoker
+    release = ctx.attr.release[StokerReleaseInfo]
+    tools = ctx.toolchains[TOOLCHAIN_TYPE]
 
     def path(file):
-        return '"$here"/' + _quote(file.short_path)
+        return '"$here"/' + quote(file.short_path)
 
     words = [path(bundle) for bundle in release.bundles.values()]
-    for name, checkpoint in release.checkpoints.items():
-        words += ["--weights", _quote(name + "=") + path(checkpoint)]
+    for name, checkpoint in release.weights.items():
+        words += ["--weights", quote(name + "=") + path(checkpoint)]
     settings = [
-        "export {}={}".format(variable, _quote(flag[FlagInfo].value))
+        "export {}={}".format(variable, quote(flag[FlagInfo].value))
         for flag, variable in ctx.attr._settings.items()
         if flag[FlagInfo].value
     ]
@@ -91,19 +81,19 @@ def _push_impl(ctx):
             "@FILES@": " ".join(words),
             "@NAME@": ctx.attr.release_name,
             "@SETTINGS@": "\n".join(settings),
-            "@STOKER@": path(stoker),
-            "@TARGET@": _quote("//{}:{}".format(ctx.label.package, ctx.label.name)),
+            "@STOKER@": path(tools.stoker),
+            "@TARGET@": quote("//{}:{}".format(ctx.label.package, ctx.label.name)),
             "@WORKSPACE@": ctx.workspace_name,
         },
         is_executable = True,
     )
-    runfiles = ctx.runfiles([stoker]).merge(ctx.attr.release[DefaultInfo].default_runfiles)
+    runfiles = ctx.runfiles(transitive_files = tools.stoker_files).merge(ctx.attr.release[DefaultInfo].default_runfiles)
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
 stoker_push = rule(
     implementation = _push_impl,
     attrs = {
-        "release": attr.label(mandatory = True, providers = [_ReleaseInfo]),
+        "release": attr.label(mandatory = True, providers = [StokerReleaseInfo]),
         "release_name": attr.string(mandatory = True),
         "_settings": attr.label_keyed_string_dict(default = {
             "//:ca_file": "STOKER_CA_FILE",

@@ -2,10 +2,9 @@
 
 FlagInfo = provider("A flag's value.", fields = ["value"])
 
-def _string_flag_impl(ctx):
+def _flag_impl(ctx):
     return [FlagInfo(value = ctx.build_setting_value)]
 
-string_flag = rule(
-    implementation = _string_flag_impl,
-    build_setting = config.string(flag = True),
-)
+bool_flag = rule(implementation = _flag_impl, build_setting = config.bool(flag = True))
+string_flag = rule(implementation = _flag_impl, build_setting = config.string(flag = True))
+string_list_flag = rule(implementation = _flag_impl, build_setting = config.string_list(flag = True))

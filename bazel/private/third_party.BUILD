@@ -71,13 +71,6 @@ cc_library(
     linkopts = ["-lzip"],
 )
 
-# Last-resort defaults for NVRTC and for the simulator's host compiler.
-cc_library(
-    name = "locations",
-    hdrs = ["include/stoker_deps/locations.h"],
-    includes = ["include"],
-)
-
 cc_library(
     name = "prometheus",
     linkopts = ["-lprometheus-cpp-core"],
@@ -106,9 +99,10 @@ cc_library(
 )
 
 # libtorch registers its operators as it loads, so it must stay even if no symbol refers to it.
+# PyPI's build of it exports a std::filesystem of its own, which crashes code that finds it first.
 cc_library(
     name = "torch",
-    linkopts = ["-Wl,--push-state,--no-as-needed,-ltorch,-ltorch_cpu,-lc10,--pop-state"],
+    linkopts = ["-Wl,--push-state,--no-as-needed,-lstdc++,-ltorch,-ltorch_cpu,-lc10,--pop-state"],
 )
 
 cc_library(

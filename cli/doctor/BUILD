@@ -7,7 +7,10 @@ stoker_cc_library(
     visibility = ["//cli:__pkg__"],
     deps = [
         "//artifact:error",
+        "//artifact/host:places",
+        "//artifact/host:process",
         "//artifact/store:settings_text",
+        "//cli/libtorch",
         "//client/cache",
         "//client/driver",
         "//client/runtime:core",

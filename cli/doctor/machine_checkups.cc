@@ -1,13 +1,13 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 
 #include "artifact/error.h"
+#include "artifact/host/places.h"
+#include "artifact/host/process.h"
 #include "cli/doctor/checkups.h"
+#include "cli/libtorch/fitting_tree.h"
 #include "client/driver/driver.h"
 #include "client/runtime/image_choice.h"
 #include "compiler/nvrtc/nvrtc.h"
@@ -84,24 +84,29 @@ Findings check_driver_and_gpus(std::optional<compiler::Nvrtc>& nvrtc) {
   return findings;
 }
 
-// In another process, since a LibTorch that does not fit stops the runner before it starts.
-Finding check_libtorch(bool has_gpu) {
-  const std::string command = fmt::format("/proc/{}/exe libtorch 2>&1", getpid());
-  FILE* const pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): fixed text
-  if (!pipe) return {"LibTorch", kBroken, "cannot start a process"};
-  std::array<char, 2048> buffer{};
-  std::string said(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), pipe));
+Finding check_libtorch(bool has_gpu) try {
+  const LibTorch torch = LibTorch::find();
+  if (!find_fitting_tree(torch)) {
+    return {"LibTorch", kAbsent,
+            fmt::format("{} has {}, and no runtime has been built for that.\nThe first use builds "
+                        "one, with g++. `stoker build-runtime` does so now.",
+                        torch.libraries.string(), torch.version)};
+  }
+  // In another process, since a LibTorch that does not load stops the runner before it starts.
+  auto [loads, said] = artifact::run_program({artifact::own_file(), "libtorch"});
   said.erase(said.find_last_not_of('\n') + 1);
-  if (pclose(pipe) != 0) {
+  if (!loads) return {"LibTorch", kBroken, said + "\nInstall PyTorch and Stoker again."};
+  if (has_gpu && said.ends_with("without CUDA")) {
     return {
         "LibTorch", kBroken,
-        said + "\nInstall Stoker again, and check that LD_LIBRARY_PATH names no other LibTorch."};
-  }
-  if (has_gpu && said.ends_with("without CUDA")) {
-    return {"LibTorch", kBroken,
-            said + ".\nTo use the GPUs, build Stoker against a CUDA build of PyTorch."};
+        said +
+            ".\nTo use the GPUs, install a CUDA build of PyTorch, or name one with STOKER_TORCH."};
   }
   return {"LibTorch", kOk, said};
+} catch (const LibTorch::NotInstalled& error) {
+  return {"LibTorch", kAbsent, fmt::format("{}\nOnly running a model needs it.", error.what())};
+} catch (const Error& error) {
+  return {"LibTorch", kBroken, error.what()};
 }
 
 }  // namespace

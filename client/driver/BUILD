@@ -40,6 +40,7 @@ stoker_cc_library(
     deps = [
         ":simulator_api",
         "//artifact:error",
+        "//artifact/host:places",
         "@stoker_deps//:cuda_headers",
         "@stoker_deps//:fmt",
     ],

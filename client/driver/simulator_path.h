@@ -4,8 +4,8 @@
 
 namespace stoker::client {
 
-// $STOKER_SIMULATOR, or else libstoker_sim.so in the install prefix, the Bazel output tree or the
-// runfiles that this code was loaded from. Throws `Error` if there is none.
+// $STOKER_SIMULATOR, or else the libstoker_sim.so of the tree that this code was loaded from.
+// Throws `Error` if there is none.
 std::filesystem::path simulator_path();
 
 }  // namespace stoker::client

@@ -129,7 +129,10 @@ stoker_cc_library(
         "weights.h",
     ],
     data = ["//client/simulator:libstoker_sim.so"],
-    implementation_deps = ["//client/release:open_model"],
+    implementation_deps = [
+        "//artifact/host:older_libstdcxx",
+        "//client/release:open_model",
+    ],
     linkopts = ["-ldl"],
     visibility = ["//visibility:public"],
     deps = [

@@ -1,11 +1,6 @@
 #include "client/simulator/host_compiler.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <fmt/ranges.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -15,9 +10,10 @@
 
 #include "artifact/digest.h"
 #include "artifact/file.h"
+#include "artifact/host/places.h"
+#include "artifact/host/process.h"
 #include "client/simulator/fault.h"
 #include "client/simulator/settings.h"
-#include "stoker_deps/locations.h"
 
 namespace stoker::client::simulator {
 namespace {
@@ -79,35 +75,7 @@ constexpr std::array kHooks = {
     "__ubsan_handle_builtin_unreachable",
 };
 
-struct Outcome {
-  bool succeeded = false;
-  std::string output;
-};
-
-Outcome run(std::vector<std::string> command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& argument : command) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-
-  const ScratchDirectory scratch;
-  const std::filesystem::path log = scratch.path() / "log";
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return {.output = std::generic_category().message(error)};
-
-  // If our host ignores SIGCHLD the status is lost, and a failure shows as missing output.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return {.succeeded = status == 0, .output = artifact::read_file(log)};
-}
+using artifact::Outcome;
 
 // Empty if the compiler will do.
 std::string objection(const Outcome& probe) {
@@ -120,14 +88,6 @@ std::string objection(const Outcome& probe) {
   if (!defines("__FLT16_MAX__")) return "it has no _Float16";
   return "";
 }
-
-// Resolved while the library loads: its path may be relative to a directory that is later left.
-const std::filesystem::path kSimulatorLibrary = [] {
-  Dl_info info{};
-  dladdr(kFlags[0], &info);
-  std::error_code ignored;
-  return std::filesystem::absolute(info.dli_fname, ignored);
-}();
 
 }  // namespace
 
@@ -147,13 +107,17 @@ ScratchDirectory::~ScratchDirectory() {
 }
 
 HostCompiler HostCompiler::find() {
-  std::vector<std::string> candidates = {"g++", "c++", STOKER_BUILD_HOST_CXX};
+  std::vector<std::string> candidates = {"g++", "c++"};
+  for (const std::filesystem::path& folder : artifact::loader_folders()) {
+    const std::filesystem::path in_conda = folder / "../bin/x86_64-conda-linux-gnu-g++";
+    if (std::error_code ignored; exists(in_conda, ignored)) candidates.push_back(in_conda);
+  }
   if (const auto cxx = environment_variable("CXX")) candidates.insert(candidates.begin(), *cxx);
   if (const auto chosen = environment_variable("STOKER_SIM_CXX")) candidates = {*chosen};
 
   std::string objections;
   for (const std::string& program : candidates) {
-    const Outcome probe = run({program, "-dM", "-E", "-x", "c++", "/dev/null"});
+    const Outcome probe = artifact::run_program({program, "-dM", "-E", "-x", "c++", "/dev/null"});
     const std::string reason = objection(probe);
     if (reason.empty()) return {program, probe.output};
     objections += fmt::format("\n  {}: {}", program, reason);
@@ -183,8 +147,8 @@ std::string HostCompiler::compile(std::string_view source) const {
   artifact::write_file(input, source);
   std::vector<std::string> command = command_;
   // The object names the simulator by its soname alone, so it binds to whichever copy loads it.
-  command.insert(command.end(), {input, "-o", output, kSimulatorLibrary, "-lgcc"});
-  const Outcome outcome = run(std::move(command));
+  command.insert(command.end(), {input, "-o", output, artifact::own_file(), "-lgcc"});
+  const Outcome outcome = artifact::run_program(std::move(command));
   if (!outcome.succeeded) {
     fail(CUDA_ERROR_INVALID_SOURCE, "{} cannot build the kernel for the host:\n{}", command_[0],
          outcome.output);

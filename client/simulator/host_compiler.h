@@ -24,7 +24,8 @@ class ScratchDirectory {
 // A GCC that builds kernels with every memory access and all undefined behaviour calling hooks.cc.
 class HostCompiler {
  public:
-  // $STOKER_SIM_CXX, or else the first that will do of $CXX, g++, c++ and the one that built us.
+  // $STOKER_SIM_CXX, or else the first that will do of $CXX, g++, c++, and the compiler of the
+  // conda environment that our libraries come from.
   static HostCompiler find();
 
   // Covers all that decides what `compile` makes of a source.

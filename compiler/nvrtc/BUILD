@@ -15,8 +15,8 @@ stoker_cc_library(
         "//artifact:digest",
         "//artifact:error",
         "//artifact:file",
+        "//artifact/host:places",
         "@stoker_deps//:cuda_headers",
         "@stoker_deps//:fmt",
-        "@stoker_deps//:locations",
     ],
 )

@@ -6,11 +6,11 @@
 #include <nvrtc.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <optional>
 
 #include "artifact/error.h"
+#include "artifact/host/places.h"
 #include "compiler/nvrtc/build_id.h"
-#include "stoker_deps/locations.h"
 
 namespace stoker::compiler {
 namespace {
@@ -33,27 +33,40 @@ std::vector<std::string> options_for(artifact::Architecture architecture) {
   };
 }
 
-fs::path find_library() {
-  const auto variable = [](const char* name) {
-    return fs::path(std::getenv(name) ? std::getenv(name) : "");
-  };
-  if (const fs::path chosen = variable("STOKER_NVRTC"); !chosen.empty()) {
-    if (fs::is_regular_file(chosen)) return fs::canonical(chosen);
-    throw Error(fmt::format("STOKER_NVRTC is {}, but that is not a file. Set it to the path of {}.",
-                            chosen.string(), kLibraryName));
-  }
-  for (const fs::path& folder :
-       {fs::path(STOKER_BUILD_NVRTC_DIR), variable("CONDA_PREFIX") / "lib",
-        variable("CUDA_HOME") / "lib64", fs::path("/usr/local/cuda/lib64")}) {
+std::optional<fs::path> find_in(const std::vector<fs::path>& folders) {
+  for (const fs::path& folder : folders) {
     std::error_code ignored;
-    if (folder.is_absolute() && fs::exists(folder / kLibraryName, ignored)) {
-      return fs::canonical(folder / kLibraryName);
-    }
+    if (fs::exists(folder / kLibraryName, ignored)) return folder / kLibraryName;
   }
-  throw Nvrtc::NotInstalled(
-      fmt::format("cannot find {}. Install CUDA {}'s NVRTC, and set CUDA_HOME, or "
-                  "STOKER_NVRTC to the library's path.",
-                  kLibraryName, kCudaMajor));
+  return std::nullopt;
+}
+
+std::optional<fs::path> search_for_library() {
+  // Where pip puts it, as a dependency of PyTorch's.
+  const fs::path from_pip = fs::path("nvidia/cu13/lib") / kLibraryName;
+  if (auto found = artifact::find_in_packages(artifact::own_prefix(), from_pip)) return found;
+  if (auto found = find_in(artifact::loader_folders())) return found;
+  if (auto found = artifact::find_in_environment(from_pip)) return found;
+  std::vector<fs::path> toolkits;
+  if (const auto conda = artifact::path_variable("CONDA_PREFIX"))
+    toolkits.push_back(*conda / "lib");
+  if (const auto cuda = artifact::path_variable("CUDA_HOME")) toolkits.push_back(*cuda / "lib64");
+  toolkits.emplace_back("/usr/local/cuda/lib64");
+  if (auto found = find_in(toolkits)) return found;
+  return artifact::find_with_python(from_pip);
+}
+
+fs::path find_library() {
+  if (const auto chosen = artifact::path_variable("STOKER_NVRTC")) {
+    if (fs::is_regular_file(*chosen)) return fs::canonical(*chosen);
+    throw Error(fmt::format("STOKER_NVRTC is {}, but that is not a file. Set it to the path of {}.",
+                            chosen->string(), kLibraryName));
+  }
+  if (const auto found = search_for_library()) return fs::canonical(*found);
+  throw Nvrtc::NotInstalled(fmt::format(
+      "cannot find {0}. Run `pip install 'nvidia-cuda-nvrtc=={1}.0.*'`, or install CUDA "
+      "{1} and set CUDA_HOME, or set STOKER_NVRTC to the library's path.",
+      kLibraryName, kCudaMajor));
 }
 
 void* open_library(const fs::path& path) {

@@ -25,8 +25,8 @@ class Nvrtc {
     using Error::Error;
   };
 
-  // Takes $STOKER_NVRTC, or else looks where Stoker was built, then in conda's and CUDA's usual
-  // places. Throws `NotInstalled` if it finds none.
+  // Takes $STOKER_NVRTC, or else looks where pip, conda and the CUDA toolkit put it. Throws
+  // `NotInstalled` if it finds none.
   Nvrtc();
   ~Nvrtc();
 

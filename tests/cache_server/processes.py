@@ -20,7 +20,7 @@ S3_ACCOUNT = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": "tests-secr
 @functools.cache
 def program(name: str) -> Path:
     """A program of environment-servers.yml, which the first call installs."""
-    script = 'root=$1; source "$root/scripts/environment.sh"; servers_prefix'
+    script = 'root=$1; source "$root/scripts/environment.sh"; prefix_of servers'
     command = ["bash", "-eO", "inherit_errexit", "-c", script, "bash", str(ROOT)]
     prefix = Path(subprocess.check_output(command, text=True).strip())
     return next(path for folder in ("bin", "sbin") if (path := prefix / folder / name).exists())

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import torch
 from torch.export import ExportedProgram
 
-from stoker import _native
+from stoker import _installation, _native
 from stoker._errors import Error
 from stoker_capture.archive import write_archive
 from stoker_capture.dynamo_graph import LEAVE_TO_PYTORCH
@@ -35,8 +34,18 @@ def _architecture(device: str) -> str:
 
 
 def _compile(archive: Path, architecture: str, bundle: Path) -> None:
-    command = [_program(), "compile", str(archive), "--arch", architecture, "-o", str(bundle)]
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    command = [
+        _installation.command(),
+        "compile",
+        str(archive),
+        "--arch",
+        architecture,
+        "-o",
+        str(bundle),
+    ]
+    result = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=_installation.environment()
+    )
     if result.returncode < 0:
         raise Error(
             f"`stoker compile` was ended by signal {-result.returncode}.\nUnless the machine ran "
@@ -49,13 +58,3 @@ def _compile(archive: Path, architecture: str, bundle: Path) -> None:
         raise Error(f"{message}\n{LEAVE_TO_PYTORCH}" if names_line else message)
     for line in result.stderr.splitlines():
         _log.log(logging.WARNING if "warning: " in line else logging.INFO, "%s", line)
-
-
-def _program() -> str:
-    installed = [p.parent / "bin" for p in Path(__file__).resolve().parents if p.name == "lib"]
-    folders = os.pathsep.join([*map(str, installed), *os.get_exec_path()])
-    if not (program := shutil.which("stoker", path=folders)):
-        raise Error(
-            "cannot find the `stoker` command.\nPut the bin folder of an installed one on PATH."
-        )
-    return program

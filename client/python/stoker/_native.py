@@ -1,27 +1,17 @@
-"""Finds libstoker.so, and calls the operators that it registers."""
+"""Calls the operators that libstoker.so registers."""
 
 import functools
 import os
-import shutil
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from stoker import _installation
 from stoker._errors import Error, GuardError
 
-_LIBRARY = "libstoker.so"
 _ERRORS = {"Error": Error, "GuardError": GuardError}
-
-
-def _candidates() -> Iterator[Path]:
-    package = Path(__file__).resolve().parent
-    yield package / _LIBRARY
-    yield from (parent / _LIBRARY for parent in package.parents if parent.name == "lib")
-    if command := shutil.which("stoker"):
-        yield Path(command).resolve().parent.parent / "lib" / _LIBRARY
 
 
 def load_library(path: str | os.PathLike[str]) -> None:
@@ -35,13 +25,7 @@ def load_library(path: str | os.PathLike[str]) -> None:
 @functools.cache
 def _operator(name: str) -> Any:
     if not hasattr(torch.ops.stoker, name):
-        path = os.environ.get("STOKER_LIBRARY") or next(filter(Path.exists, _candidates()), None)
-        if path is None:
-            raise Error(
-                f"cannot find {_LIBRARY}.\n"
-                "Put an installed `stoker` on PATH, or set STOKER_LIBRARY to the library's path."
-            )
-        load_library(path)
+        load_library(_installation.runtime())
     return getattr(torch.ops.stoker, name).default
 
 

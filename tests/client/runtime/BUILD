@@ -9,7 +9,6 @@ stoker_cc_library(
     deps = [
         "//artifact:bundle",
         "@stoker_deps//:cuda_headers",
-        "@stoker_deps//:locations",
     ],
 )
 

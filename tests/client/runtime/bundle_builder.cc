@@ -6,8 +6,6 @@
 #include <array>
 #include <stdexcept>
 
-#include "stoker_deps/locations.h"
-
 namespace stoker::client {
 namespace {
 
@@ -16,10 +14,10 @@ constexpr int kThreads = 32;
 
 void* nvrtc_symbol(const char* name) {
   static void* const library = [] {
-    dlopen(STOKER_BUILD_NVRTC_DIR "/libnvrtc-builtins.so", RTLD_NOW);
-    return dlopen(STOKER_BUILD_NVRTC_DIR "/libnvrtc.so", RTLD_NOW);
+    dlopen("libnvrtc-builtins.so", RTLD_NOW);
+    return dlopen("libnvrtc.so", RTLD_NOW);
   }();
-  if (library == nullptr) throw std::runtime_error("no NVRTC in " STOKER_BUILD_NVRTC_DIR);
+  if (library == nullptr) throw std::runtime_error(dlerror());
   return dlsym(library, name);
 }
 

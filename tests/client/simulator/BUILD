@@ -13,6 +13,5 @@ stoker_cc_test(
         "//artifact:file",
         "//client/driver",
         "@stoker_deps//:cuda_headers",
-        "@stoker_deps//:locations",
     ],
 )

@@ -1,0 +1,1 @@
+"""Turns what Bazel built into an installed tree, the release archive and the wheel."""

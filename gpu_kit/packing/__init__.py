@@ -1,1 +1,0 @@
-"""Makes the kit. Unlike the rest of gpu_kit, this runs in a checkout."""
