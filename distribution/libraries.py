@@ -85,7 +85,7 @@ class Libraries:
         return [name for name in names.split() if not _NOT_OURS.fullmatch(name)]
 
     def _patch(self, source: Path, options: list[str], target: Path) -> None:
-        # OpenSSL and Kerberos would read settings, and load modules, from where they were installed.
+        # OpenSSL and Kerberos would load settings and modules from where they were installed.
         environment = bytes(self._build.environment)
         nowhere = b"/dev/null".ljust(len(environment), b"/")
         target.write_bytes(source.read_bytes().replace(environment, nowhere))

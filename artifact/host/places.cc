@@ -62,7 +62,8 @@ std::vector<fs::path> loader_folders() {
 
 std::optional<fs::path> find_in_packages(const fs::path& prefix, const fs::path& relative) {
   std::error_code ignored;
-  for (const fs::path python : fs::directory_iterator(prefix / "lib", ignored)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(prefix / "lib", ignored)) {
+    const fs::path& python = entry.path();
     if (!python.filename().native().starts_with("python3")) continue;
     for (const char* packages : {"site-packages", "dist-packages"}) {
       if (is_there(python / packages / relative)) return python / packages / relative;
