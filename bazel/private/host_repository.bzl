@@ -49,6 +49,8 @@ def _objection(ctx, description):
 
 def _find_python(ctx):
     """Returns an interpreter and its description, unless it will not do."""
+    if "none" == (ctx.getenv("STOKER_PYTHON") or ctx.attr.python):
+        return "", {}
     chosen = _chosen_python(ctx)
     python = chosen or ("" if ctx.attr.python_target else _default_python(ctx))
     description = _describe(ctx, python) if python else None

@@ -1,7 +1,7 @@
 """The packages, and a machine that has nothing else of Stoker's.
 
-That machine's Python sees the pinned PyTorch. With STOKER_TEST_REQUIREMENTS, such as "torch==2.16.0",
-it has those from PyPI instead, and uses the system's compiler.
+That machine's Python sees the pinned PyTorch. With STOKER_TEST_REQUIREMENTS, such as
+"torch==2.16.0", it has those from PyPI instead, and uses the system's compiler.
 """
 
 import fcntl

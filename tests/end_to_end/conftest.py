@@ -27,7 +27,7 @@ class Workspace:
                 self.edit(name, '"../.."', json.dumps(str(ROOT)))
 
     def write(self, name, text):
-        (self.path / name).parent.mkdir(exist_ok=True)
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_text(text)
 
     def edit(self, name, old, new):

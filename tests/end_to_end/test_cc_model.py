@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import stoker
 
-NO_PYTHON = "--repo_env=STOKER_PYTHON=/bin/false"
+NO_PYTHON = "--repo_env=STOKER_PYTHON=none"
 # One library for several models, since LibTorch's headers are slow to compile.
 PROBE = """\
 #include <ATen/ops/ones.h>
@@ -42,7 +42,7 @@ stoker_model_test(name = "devices_test", model = ":devices")
 @pytest.fixture(scope="module")
 def workspace(new_workspace):
     workspace = new_workspace("cc_model")
-    workspace.edit(".bazelrc", "--compilation_mode=opt", NO_PYTHON)
+    workspace.edit(".bazelrc", "--strip=never", f"--strip=never {NO_PYTHON}")
     workspace.bazel("build", "//:pairs", "//:gate")
     return workspace
 

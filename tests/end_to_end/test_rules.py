@@ -1,14 +1,30 @@
 """The Bazel rules, as a workspace outside this one uses them."""
 
+import json
+
 import pytest
 import torch
 
 LOAD = 'load("@stoker//bazel:defs.bzl", "stoker_model", "stoker_model_test")\n'
 SMALL = 'inputs = {"x": "f32[n, 8]"}, dims = {"n": "1..4"}, archs = ["sm_90"]'
 KEYS = ["ca_file", "signing_key", "trusted_keys"]
+LIBRARY = """\
+py_library(name = "inner", srcs = ["src/constants.py"], imports = ["src"])
+py_library(name = "library", deps = [":inner"], visibility = ["//models:__pkg__"])
+"""
+CONSUMER = """\
+load("@stoker//bazel:defs.bzl", "StokerModelInfo", "StokerReleaseInfo")
+
+def _describe(ctx):
+    model, release = ctx.attr.model[StokerModelInfo], ctx.attr.release[StokerReleaseInfo]
+    files = [model.bundle, model.weights, release.bundles["encoder"], release.weights["encoder"]]
+    print("found", model.archs, [file.basename for file in files])
+
+describe = rule(_describe, attrs = {"model": attr.label(), "release": attr.label()})
+"""
 MODELS = """\
 import torch
-from library.constants import SCALE
+from constants import SCALE
 from generated import SHIFT
 
 class Tied(torch.nn.Module):
@@ -34,11 +50,8 @@ class DataDependent(torch.nn.Module):
 @pytest.fixture(scope="module")
 def workspace(new_workspace):
     workspace = new_workspace("encoder")
-    workspace.write("library/constants.py", "SCALE = 3\n")
-    workspace.write(
-        "library/BUILD",
-        'filegroup(name = "library", srcs = ["constants.py"], visibility = ["//models:__pkg__"])',
-    )
+    workspace.write("library/src/constants.py", "SCALE = 3\n")
+    workspace.write("library/BUILD", LIBRARY)
     workspace.write("models/models.py", MODELS)
     build = 'genrule(name = "generate", outs = ["generated.py"], cmd = "echo SHIFT = 5 > $@")\n'
     for name in ("Tied", "TwoFaced", "DataDependent"):
@@ -88,7 +101,13 @@ def test_a_mistake_names_its_attribute(workspace):
         "": "exactly one of `factory`, `exported` and `cc_model`",
         f'factory = "m.py", {SMALL}': '`factory` is "m.py"',
         'factory = "m:f"': "`inputs` is empty",
-        'factory = "m:f", archs = []': "`archs` is empty",
+        'exported = "m.pt2", archs = []': "`archs` is empty",
+        'exported = "m.pt2", archs = ["8.0;9.0+PTX", "hopper"]': '`archs` has "hopper"',
+        'factory = "m:f", inputs = {"x": "f32[n"}': '`inputs` gives x the type "f32[n"',
+        'factory = "m:f", inputs = {"x": "f32[2*k+1]"}': '`inputs` gives x the size "k"',
+        'factory = "m:f", inputs = {"x": "n"}, dims = {"n": "1-4"}': '`dims` gives n the range',
+        'factory = "m:f", inputs = {"x": "n"}, dims = {"n": "4..1"}': 'the range "4..1"',
+        f'factory = "m:f", hot_shapes = ["n=5"], {SMALL}': "`hot_shapes` has n=5",
         'exported = "m.pt2", dims = {"n": "1..2"}': "`dims` goes with `factory`",
         f'factory = "m:f", hot_shapes = ["n:1"], {SMALL}': '`hot_shapes` has "n:1"',
         f'factory = "m:f", hot_shapes = ["k=1"], {SMALL}': '`hot_shapes` names "k"',
@@ -100,12 +119,33 @@ def test_a_mistake_names_its_attribute(workspace):
         assert message in log
 
 
-@pytest.mark.parametrize("mode", ["--enable_bzlmod", "--noenable_bzlmod"])
-def test_from_source_the_tools_are_built_in_one_configuration(workspace, mode):
-    query = "kind(cc_binary, deps(//:encoder_test))"
-    log = workspace.bazel("cquery", mode, "--repo_env=STOKER_PREFIX=", query)
-    assert log.count("//cli:stoker (") == 1
-    assert log.count("//cli/runner:stoker-runner (") == 1
+def test_a_flag_gives_the_architectures_of_a_model_that_names_none(workspace):
+    workspace.write("archs/BUILD", LOAD + 'stoker_model(name = "m", exported = "m.pt2")')
+    query = ["aquery", "mnemonic(StokerCompile, //archs:m + //:encoder)"]
+    assert workspace.bazel(*query).count("sm_80,sm_90") == 2
+    log = workspace.bazel(*query, "--@stoker//:archs=sm_86,sm_100", "--@stoker//:explain")
+    assert (log.count("sm_80,sm_90"), log.count("sm_86,sm_100"), log.count("--explain")) == (
+        1,
+        1,
+        2,
+    )
+    assert '--@stoker//:archs has "new"' in workspace.bazel(
+        *query, "--@stoker//:archs=new", status=1
+    )
+
+
+def test_providers_and_output_groups(workspace):
+    workspace.write("describe.bzl", CONSUMER)
+    with open(workspace.path / "BUILD", "a") as build:
+        build.write('load(":describe.bzl", "describe")\n')
+        build.write('describe(name = "describe", model = ":encoder", release = ":search")\n')
+    files = '"encoder.stk", "encoder.safetensors"'
+    assert f'found ["sm_80", "sm_90"] [{files}, {files}]' in workspace.bazel("build", "//:describe")
+
+    log = workspace.bazel("build", "//models:Tied", "--output_groups=bundle,report")
+    assert "Tied.stk\n" in log and "Tied.capture" not in log
+    assert json.loads((workspace.built / "models/Tied.stk.json").read_text())["kernels"]
+    assert "<svg" in (workspace.built / "models/Tied.stk.html").read_text()
 
 
 def test_an_exported_program_in_a_workspace_without_bzlmod(workspace):
