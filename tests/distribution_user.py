@@ -62,10 +62,8 @@ class User:
         prefix = prefix_of({7: "bazel", 9: "bazel9"}[major])
         modules = self.home / "modules"
         _from_dev(f'source "$root/scripts/offline_modules.sh"; write_offline_modules "{modules}"')
-        settings = [f"import {modules}/bazelrc"]
-        if major == 7:
-            settings += ["common --noincompatible_sandbox_hermetic_tmp"]
-        else:
+        settings = [f"import {modules}/bazelrc", "build --sandbox_add_mount_pair=/tmp"]
+        if major == 9:
             settings += _adapt_to_bazel_9(modules)
         (self.home / ".bazelrc").write_text("\n".join(settings))
         (base,) = (prefix / "share/bazel/install").glob("*/")

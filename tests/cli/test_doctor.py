@@ -45,6 +45,7 @@ def test_nvrtc_without_its_builtins(doctor, tmp_path):
 
 def test_an_old_driver_an_old_gpu_and_a_libtorch_without_cuda(doctor, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(prefix() / "lib/libstoker_sim.so")
+    (tmp_path / "stoker").symlink_to(prefix() / "lib/stoker")
     found = doctor(status=1, LD_LIBRARY_PATH=tmp_path, STOKER_SIM_ARCH="sm_90")
     assert found["Driver"].startswith("ok")
     assert found["GPU 0"].endswith("build for sm_90")
@@ -64,8 +65,9 @@ def test_a_driver_that_is_there_and_does_not_start_is_broken(doctor, tmp_path):
 
 
 def test_a_missing_runner(doctor, tmp_path):
-    alone = shutil.copy(shutil.which("stoker"), tmp_path)
-    assert "Install Stoker again" in doctor(status=1, program=alone)["LibTorch"]
+    for folder in ("bin", "lib"):
+        shutil.copytree(prefix() / folder, tmp_path / folder)
+    assert "Install Stoker again" in doctor(status=1, program=tmp_path / "bin/stoker")["LibTorch"]
 
 
 def test_a_store_that_cannot_be_written(doctor, tmp_path):

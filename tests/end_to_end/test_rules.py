@@ -105,7 +105,7 @@ def test_a_mistake_names_its_attribute(workspace):
         'exported = "m.pt2", archs = ["8.0;9.0+PTX", "hopper"]': '`archs` has "hopper"',
         'factory = "m:f", inputs = {"x": "f32[n"}': '`inputs` gives x the type "f32[n"',
         'factory = "m:f", inputs = {"x": "f32[2*k+1]"}': '`inputs` gives x the size "k"',
-        'factory = "m:f", inputs = {"x": "n"}, dims = {"n": "1-4"}': '`dims` gives n the range',
+        'factory = "m:f", inputs = {"x": "n"}, dims = {"n": "1-4"}': "`dims` gives n the range",
         'factory = "m:f", inputs = {"x": "n"}, dims = {"n": "4..1"}': 'the range "4..1"',
         f'factory = "m:f", hot_shapes = ["n=5"], {SMALL}': "`hot_shapes` has n=5",
         'exported = "m.pt2", dims = {"n": "1..2"}': "`dims` goes with `factory`",

@@ -27,6 +27,14 @@ cc_binary(name = "in_cpp", srcs = ["main.cc"], data = [":m.stk"], args = ["$(roo
           deps = ["@stoker//:runtime"])
 py_binary(name = "in_python", srcs = ["in_python.py"], data = [":m"], deps = ["@stoker//:python"])
 """
+INTERPRETER = f"""\
+load("@bazel_tools//tools/python:toolchain.bzl", "py_runtime_pair")
+
+py_runtime(name = "runtime", interpreter_path = "{sys.executable}", python_version = "PY3")
+py_runtime_pair(name = "pair", py3_runtime = ":runtime")
+toolchain(name = "interpreter", toolchain = ":pair",
+          toolchain_type = "@bazel_tools//tools/python:toolchain_type")
+"""
 MAIN_CC = """\
 #include <ATen/ops/ones.h>
 #include <iostream>
@@ -86,8 +94,9 @@ def actions_run(workspace, *flags):
 
 def test_programs_find_their_model(with_venv):
     assert "sum 12\n" in with_venv.bazel("run", "//:in_cpp")
-    python = [f"--python_path={sys.executable}", "--noincompatible_use_python_toolchains"]
-    log = with_venv.bazel("run", *python, "--run_under=env -u PYTHONPATH", "//:in_python")
+    with_venv.write("interpreter/BUILD", INTERPRETER)
+    flags = ["--extra_toolchains=//interpreter", "--run_under=env -u PYTHONPATH"]
+    log = with_venv.bazel("run", *flags, "//:in_python")
     assert "sum 12.0 " in log and "in_python.runfiles" in log.splitlines()[-1]
 
 
