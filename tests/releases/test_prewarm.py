@@ -155,6 +155,22 @@ def test_damage_on_the_server_is_refused_and_a_push_mends_it(ci, node, server, m
     node.prewarm("search:v1")
 
 
+def test_what_a_damaged_piece_of_weights_left_is_not_kept(ci, node, server, models, large_weights):
+    push = ["push", "search:v1", models.old.bundle, "--weights", large_weights]
+    ci.run(*push)
+    piece = hashlib.sha256(large_weights.read_bytes()[PIECE : 2 * PIECE]).hexdigest()
+    flip_a_bit(next(server.folder.glob(f"data/blobs/default/blob/*/{piece}.*")), 1000)
+    assert (node.prewarm("search:v1", status=1)["reason"], node.weights()) == ("corrupt", [])
+    assert ci.json(*push)["transferred_blobs"] == 1
+    node.prewarm("search:v1")
+    assert node.weights() == [large_weights.read_bytes()]
+
+
+def test_a_failure_on_the_node_itself_has_json_too(node):
+    report = node.prewarm("search:v1", status=1, STOKER_CACHE_DIR="", XDG_CACHE_HOME="", HOME="")
+    assert (report["reason"], "STOKER_CACHE_DIR" in report["message"]) == ("other", True)
+
+
 def test_damage_on_the_node_costs_only_the_damaged_blobs(ci, node, models, large_weights):
     ci.run("push", "search:v1", models.old.bundle, "--weights", large_weights)
     node.prewarm("search:v1")
