@@ -5,7 +5,6 @@ import functools
 import logging
 import os
 import re
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from stoker._aliases import Aliases
 from stoker._command import build_and_load
 from stoker._errors import Error, GuardError
 from stoker._gradients import refuse_requested_gradients, with_failing_backward
+from stoker._unloading import unload_with
 from stoker_capture import standalone
 from stoker_capture.dynamo_graph import first_line, results_of, retrace
 from stoker_capture.errors import CaptureError, error_at, internal_error
@@ -99,8 +99,7 @@ class _CompiledGraph:
 
         program = standalone.as_program(aten.module)
         self._handle = build_and_load(program, "sim" if self._simulated else str(device), name)
-        # At exit the process frees everything, and CUDA may already be shutting down.
-        weakref.finalize(self, _native.invoke, "unload", self._handle).atexit = False  # type: ignore[misc]
+        unload_with(self, self._handle)
 
     def __call__(self, *arguments: Any) -> list[Any]:
         inputs = [arguments[position] for position in self._kept]

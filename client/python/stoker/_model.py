@@ -1,8 +1,7 @@
 """A compiled model."""
 
 import os
-import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from stoker import _native
 from stoker._errors import Error
 from stoker._flags import HasFlags
 from stoker._structure import Parameters, parse_spec
+from stoker._unloading import unload_with
 
 type StrPath = str | os.PathLike[str]
 
@@ -25,8 +25,7 @@ class Model(HasFlags):
     def __init__(self, handle: int, name: str) -> None:
         self._handle = handle
         self._name = name
-        # At exit the process frees everything, and CUDA may already be shutting down.
-        weakref.finalize(self, _native.invoke, "unload", handle).atexit = False  # type: ignore[misc]
+        unload_with(self, handle)
         device, names, inputs, outputs = _native.invoke("describe", handle)
         self._device = torch.device(device)
         self._parameters = Parameters(names, parse_spec(inputs, name), name)
@@ -39,6 +38,13 @@ class Model(HasFlags):
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """Takes what the eager model takes, and returns the same structure."""
+        if torch.compiler.is_dynamo_compiling():
+            return _call_between_graphs(self, args, kwargs)
+        if torch.compiler.is_exporting():
+            raise Error(
+                f"{self._name}: a compiled model cannot be part of an exported one.\n"
+                "Use the eager module there."
+            )
         leaves = self._parameters.flatten(args, kwargs)
         if torch.is_grad_enabled():
             for name, value in leaves:
@@ -68,6 +74,11 @@ class Model(HasFlags):
 
     def __repr__(self) -> str:
         return f"<stoker.Model {self._name} on {self._device}>"
+
+
+@torch._disable_dynamo  # Unlike torch.compiler.disable, it imports Dynamo only when it is called.
+def _call_between_graphs(model: Model, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
+    return model(*args, **kwargs)
 
 
 def load(

@@ -6,8 +6,10 @@ import sys
 
 import pytest
 import torch
+from harness import Function
 from safetensors.torch import save_file
 from torch import nn
+from torch.fx.experimental import proxy_tensor
 from transformers.modeling_outputs import BaseModelOutput
 
 import stoker
@@ -138,6 +140,37 @@ def test_state_lasts_until_it_is_reset(build):
     model.reset_state()
     assert model(A).tolist() == [4, 6]
     model.check()
+
+
+@pytest.mark.parametrize("tracer", ["export", "stoker.compile"])
+def test_a_model_that_is_freed_during_a_trace_stays_out_of_it(
+    tracer, nested, native_calls, monkeypatch
+):
+    held = [stoker.load(nested, weights=Nested().state_dict(), device="sim")]
+    sine = torch.ops.aten.sin.default
+    record = proxy_tensor.maybe_handle_decomp
+
+    def free_and_record(recorder, operator, *arguments):
+        if operator is sine:
+            with recorder:
+                held.clear()
+        return record(recorder, operator, *arguments)
+
+    monkeypatch.setattr(proxy_tensor, "maybe_handle_decomp", free_and_record)
+    if tracer == "export":
+        graph = torch.export.export(Function(torch.sin), (A,)).graph
+        assert [node.target for node in graph.nodes if node.op == "call_function"] == [sine]
+    else:
+        torch.testing.assert_close(stoker.compile(lambda x: x.sin(), "sim")(A), A.sin())
+    assert "unload" in native_calls and not held
+
+
+def test_it_runs_between_the_graphs_of_a_compiled_function(build, front_end):
+    model = stoker.load(build(Counter(), A), weights=Counter().state_dict(), device="sim")
+    fast = front_end(lambda x: model(x * 2) + 1)
+    assert [fast(A).tolist(), fast(A).tolist()] == [[7, 11], [11, 19]]
+    with pytest.raises(stoker.Error, match="cannot be part of an exported one"):
+        torch.export.export(Function(model), (A,))
 
 
 class Encoder(nn.Module):
