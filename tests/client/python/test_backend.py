@@ -238,7 +238,7 @@ def test_a_failure_names_the_line_and_the_way_out(function, x, source, advice):
 def test_a_transposed_input_is_refused_or_left_to_pytorch():
     x = torch.arange(4.0).view(2, 2)
     fast = stoker.compile(lambda x: x.contiguous().t_() + 1, "sim")
-    if torch.__version__ >= "2.14":
+    if torch.__version__ >= "2.16":
         assert (fast(x).tolist(), x.tolist()) == ([[1, 3], [2, 4]], [[0, 2], [1, 3]])
         return
     with pytest.raises(stoker.Error, match=r"t_\(\).*\n.*returns a view"):

@@ -43,7 +43,7 @@ def test_map_is_unrolled_with_its_other_sizes_dynamic(tmp_path):
 def test_the_body_of_map_may_write_its_item(tmp_path):
     def function(x):
         y = x + 1
-        # Older versions of PyTorch allow the write only in the operator that `map` calls.
+        # PyTorch 2.13 allows the write only in the operator that `map` calls.
         (doubled,) = torch.ops.higher_order.map_impl(lambda row: (row.add_(1) * 2,), [y], ())
         return doubled, y
 

@@ -57,7 +57,7 @@ def record_own_autocast() -> contextlib.AbstractContextManager[object]:
 
 
 def refuse_implicit_autocast(program: ExportedProgram) -> None:
-    """Older versions of PyTorch keep a region in a branch of torch.cond as a node."""
+    """Before 2.16, PyTorch keeps a region in a branch of torch.cond as a node."""
     regions = (torch.ops.higher_order.wrap_with_autocast, torch.amp._enter_autocast)
     for branch in program.graph.find_nodes(op="get_attr"):
         graphs = (m.graph for m in program.graph_module.get_submodule(branch.target).modules())

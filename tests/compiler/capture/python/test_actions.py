@@ -161,7 +161,8 @@ def test_a_custom_operator_comes_from_the_library_that_was_loaded(build_and_test
     command = ["x86_64-conda-linux-gnu-g++", "-xc++", "-std=c++20", "-shared", "-fPIC", "-"]
     for prefix in torch.__path__[0], sysconfig.get_path("data"):  # a wheel's, and conda's
         command += [f"-I{prefix}/include", f"-L{prefix}/lib"]
-    subprocess.run([*command, "-ltorch_cpu", "-o", library], input=LIBRARY, text=True, check=True)
+    command += ["-static-libstdc++", "-ltorch_cpu"]  # The runner may have an older libstdc++.
+    subprocess.run([*command, "-o", library], input=LIBRARY, text=True, check=True)
     torch.ops.load_library(library)
     importlib.import_module("torchvision")  # It loads a library that needs Python.
     torch.library.register_fake("actions_test::twice", torch.empty_like)

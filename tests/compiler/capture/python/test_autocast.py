@@ -186,7 +186,7 @@ def test_a_region_inside_a_branch_of_torch_cond_is_honoured_or_refused(tmp_path)
         def forward(self, x):
             return torch.cond(x.sum() > 0, square, torch.sin, (x,))
 
-    if torch.__version__ >= "2.15":
+    if torch.__version__ >= "2.16":
         assert_gives(Branching(), FLOAT)
         return
     with pytest.raises(CaptureError, match=r"enters torch.autocast.\s+return torch.cond"):
