@@ -3,7 +3,7 @@
 import weakref
 
 # By name, because Dynamo traces a function that mentions the module `torch`.
-from torch._C import DisableTorchFunction, _DisableTorchDispatch  # type: ignore[attr-defined]
+from torch._C import DisableTorchFunction, _DisableTorchDispatch
 
 from stoker import _native
 
