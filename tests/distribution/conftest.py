@@ -6,6 +6,7 @@ That machine's Python sees the pinned PyTorch. With STOKER_TEST_REQUIREMENTS, su
 
 import fcntl
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -74,11 +75,13 @@ def user(tmp_path, venv, shared):
 
 
 @pytest.fixture
-def exported(user):
-    script = (
-        "import torch\n"
-        "module = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8)).eval()\n"
-        "torch.export.save(torch.export.export(module, (torch.ones(3, 8),)), 'model.pt2')"
-    )
-    user.run("python", "-c", script)
-    return user.home / "model.pt2"
+def exported(user, shared):
+    def export(to):
+        script = (
+            "import torch\n"
+            "module = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8)).eval()\n"
+            f"torch.export.save(torch.export.export(module, (torch.ones(3, 8),)), '{to}')"
+        )
+        user.run("python", "-c", script)
+
+    return shutil.copy(shared("model.pt2", export), user.home)

@@ -50,7 +50,7 @@ def test_building_serving_and_prewarming_need_neither_conda_nor_libtorch(unpacke
     assert not [name for name in others if not re.fullmatch(glibc, name)]
 
     user.env = {"HOME": str(user.home)}
-    assert "Set STOKER_TORCH".lower() in user.run(stoker, "verify", "m.stk", status=1).lower()
+    assert "set STOKER_TORCH" in user.run(stoker, "verify", "m.stk", status=1)
     assert "Example:" in user.run(stoker, "verify", "--help")
 
 
@@ -77,7 +77,7 @@ def test_its_libraries_cannot_be_mixed_with_a_programs_own(unpacked):
     files = [*(unpacked / "lib").glob("*.so"), *(unpacked / "lib/stoker").glob("*.so*")]
     symbols = subprocess.check_output([PINNED / "bin/x86_64-conda-linux-gnu-nm", "-D", *files])
     assert b" stoker_curl_easy_init" in symbols
-    assert not re.findall(rb" (?:curl|EVP|OPENSSL|SSL|ZSTD|zip)_\w+$", symbols, re.MULTILINE)
+    assert not re.findall(rb" [A-Z] (?:curl|EVP|OPENSSL|SSL|ZSTD|zip)_\w+(?:@|\n)", symbols)
     assert all(
         "-stoker.so" in name for name in os.listdir(unpacked / "lib/stoker") if ".so" in name
     )
