@@ -44,10 +44,13 @@ def pack(folder: Path, name: str, archive: Path) -> None:
 
 
 def write_wheel(build: Build, scratch: Path, output: Path) -> Path:
-    """pip puts a wheel's `data` into the environment's top folder, which so becomes the tree."""
+    """pip puts a wheel's `data` into the environment's top folder, which so becomes the tree.
+
+    It is the archive's tree to the byte, so that a runtime that is built for one serves both.
+    """
     name = f"stoker-{version()}"
     contents = Folder(scratch / name)
-    install(build, contents.path / f"{name}.data/data", for_this_machine=False, with_python=False)
+    install(build, contents.path / f"{name}.data/data", for_this_machine=False)
     install_python(contents, ".")
     contents.copy_all(f"{name}.dist-info", DIST_INFO, "*")
     description = (

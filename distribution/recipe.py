@@ -31,7 +31,7 @@ def install_sources(build: Build, tree: Folder, libraries: Libraries, public: li
     tree.make(f"{_FOLDER}/libstoker_core.a", objects, archive)
     # std::stacktrace, which GCC has only as a static library.
     experimental = Path(build.run("g++", "-print-file-name=libstdc++exp.a").strip())
-    strip = functools.partial(build.run, "strip", "--strip-debug", experimental, "-o")
+    strip = functools.partial(build.run, "strip", "-D", "--strip-debug", experimental, "-o")
     tree.make(f"{_FOLDER}/libstdc++exp.a", [experimental], strip)
 
     torch = importlib.metadata.version("torch").partition("+")[0]

@@ -20,9 +20,7 @@ _PUBLIC_HEADERS = [
 ]
 
 
-def install(
-    build: Build, prefix: Path, *, for_this_machine: bool, with_python: bool = True
-) -> Folder:
+def install(build: Build, prefix: Path, *, for_this_machine: bool) -> Folder:
     """A tree for this machine also finds LibTorch and NVRTC in the pinned environment."""
     tree = Folder(prefix)
     recipe = prefix / RECIPE
@@ -37,9 +35,8 @@ def install(
     for header in _PUBLIC_HEADERS:
         tree.copy(f"include/stoker/{PurePath(header).name}", CHECKOUT / header)
     _install_cmake_package(tree)
-    if with_python:
-        install_python(tree, PYTHON)
-        tree.copy_all(f"{PYTHON}/{DIST_INFO.name}", DIST_INFO, "*")
+    install_python(tree, PYTHON)
+    tree.copy_all(f"{PYTHON}/{DIST_INFO.name}", DIST_INFO, "*")
     tree.copy("share/doc/stoker/LICENSE", CHECKOUT / "LICENSE")
     notices = functools.partial(write_notices, build.environment, libraries.names)
     tree.make("share/doc/stoker/THIRD-PARTY.txt", [build.environment / "conda-meta"], notices)
