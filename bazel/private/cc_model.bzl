@@ -21,6 +21,7 @@ def declare_tracer(name, library, attributes):
     cc_binary(
         name = name + ".tracer",
         srcs = [Label(":cc_model_main.cc")],
+        copts = ["-std=c++20"],
         tags = ["manual"],
         visibility = ["//visibility:private"],
         deps = [library, Label("//:jit")],

@@ -62,11 +62,13 @@ def _chosen_libtorch(ctx):
     return ctx.read(ctx.attr._python_torch)
 
 def _write_cc_package(ctx, files, report):
+    # The other libraries are the command's, and need a newer libstdc++ than the system may have.
+    needed = json.decode(ctx.read(ctx.attr._recipe))["libraries"]
     for file in files:
         folder, _, name = file.rpartition("/")
         if folder == "include/stoker":
             ctx.symlink(file, "cc/" + file)
-        elif folder in ("lib", "lib/stoker"):
+        elif folder == "lib" or (folder == "lib/stoker" and file in needed):
             ctx.symlink(file, "cc/" + name)
     for folder in _TORCH_HEADERS:
         if ctx.path(report["torch_headers"]).get_child(folder).exists:

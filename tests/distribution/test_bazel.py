@@ -1,5 +1,6 @@
 """A workspace of someone else's, with a Bazel of their own."""
 
+import re
 import shutil
 import subprocess
 
@@ -20,6 +21,16 @@ FROM_GIT = """\
 bazel_dep(name = "stoker")
 git_override(module_name = "stoker", remote = "{url}", commit = "{commit}")
 """
+PROGRAM = """\
+cc_binary(
+    name = "embed",
+    srcs = ["embed.cc"],
+    args = ["$(rootpath :encoder.stk)", "$(rootpath :encoder.safetensors)", "sim"],
+    copts = ["-std=c++20"],
+    data = [":encoder.safetensors", ":encoder.stk"],
+    deps = ["@stoker//:runtime"],
+)
+"""
 
 
 def build_and_test(user, file, text, *flags, **variables):
@@ -32,6 +43,17 @@ def build_and_test(user, file, text, *flags, **variables):
     log = user.run(*command, cwd=workspace, **variables)
     assert "ok  batch=64" in log and "1 test passes" in log
     assert "sm_90" in user.run("stoker", "inspect", workspace / "bazel-bin/encoder.stk")
+    return workspace
+
+
+def run_a_program(user, workspace):
+    shutil.copy(ROOT / "examples/cmake/embed.cc", workspace)
+    with open(workspace / "BUILD", "a") as build:
+        build.write(PROGRAM)
+    printed = user.run("bazel", "run", "//:embed", cwd=workspace)
+    assert len(re.findall(r"^-?\d\.\d+(?:e-\d+)?$", printed, re.MULTILINE)) == 128
+    linked = (workspace / "bazel-bin/embed-2.params").read_text()
+    assert "curl-stoker" in linked and "prometheus" not in linked
 
 
 @pytest.mark.parametrize(
@@ -46,7 +68,9 @@ def build_and_test(user, file, text, *flags, **variables):
 def test_from_the_archive(user, archive, major, file, text, flags):
     user.install_bazel(major)
     top = archive.name.removesuffix(".tar.gz")
-    build_and_test(user, file, text.format(url=archive.as_uri(), top=top), *flags)
+    workspace = build_and_test(user, file, text.format(url=archive.as_uri(), top=top), *flags)
+    if (major, file) == (7, "MODULE.bazel"):
+        run_a_program(user, workspace)
 
 
 def test_from_a_git_url(user):
