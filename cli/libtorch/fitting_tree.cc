@@ -54,10 +54,13 @@ void announce_build(const LibTorch& torch) {
 }
 
 [[noreturn]] void explain_failure(const LibTorch& torch, const std::exception& cause) {
+  const char* const need = dynamic_cast<const fs::filesystem_error*>(&cause) != nullptr
+                               ? "with a folder that you can write to as $XDG_CACHE_HOME"
+                               : "with GCC 12 or newer as g++ or $CXX";
   throw Error(fmt::format(
       "{}, and building one for it failed:\n{}\nInstall PyTorch {}, or run `stoker build-runtime` "
-      "with GCC 12 or newer as g++ or $CXX.",
-      mismatch(torch), cause.what(), built_for(artifact::own_prefix())));
+      "{}.",
+      mismatch(torch), cause.what(), built_for(artifact::own_prefix()), need));
 }
 
 }  // namespace

@@ -25,8 +25,13 @@ function(_stoker_define_targets)
     string(JSON ${key} GET "${report}" ${key})
   endforeach()
 
+  # Asks again when PyTorch or Stoker is upgraded, or the runtime's copy is deleted.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${torch_libraries}/libc10.so"
+               "${prefix}/lib/stoker/torch-version")
+
+  # A copy would not find the NVRTC that is in the wheel's environment.
   add_executable(stoker::command IMPORTED)
-  set_target_properties(stoker::command PROPERTIES IMPORTED_LOCATION "${prefix}/bin/stoker")
+  set_target_properties(stoker::command PROPERTIES IMPORTED_LOCATION "${installed}/bin/stoker")
 
   set(targets stoker::runtime stoker::jit)
   set(files libstoker.so libstoker_jit.so)

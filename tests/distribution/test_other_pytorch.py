@@ -1,9 +1,20 @@
 """A PyTorch that the packages were not built for. `./dev check pypi` tries real ones."""
 
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from distribution_user import PINNED
+from distribution_user import PINNED, prefix_of
+
+PROJECT = """\
+cmake_minimum_required(VERSION 3.19)
+project(project CXX)
+set(ENV{CXX} hollow)
+find_package(stoker REQUIRED)
+add_custom_target(show ALL COMMAND echo "command $<TARGET_FILE:stoker::command>" VERBATIM)
+"""
 
 
 @pytest.fixture
@@ -22,6 +33,37 @@ def libtorch(user):
     return create
 
 
+@pytest.fixture
+def outputs(user, libtorch):
+    """Lists what a compiler wrote. It writes empty files, for tests of when there is a build."""
+    script = 'while [ "$1" != -o ]; do shift; done; : >"$2"; echo "$2" >>"$HOME/outputs"'
+    user.add_program("hollow", script)
+    user.env |= {"CXX": "hollow", "STOKER_TORCH": str(libtorch("2.12.1"))}
+    return lambda: (user.home / "outputs").read_text().splitlines()
+
+
+def test_the_wheel_and_the_archive_build_once_between_them(user, unpacked, venv, outputs):
+    user.add_program("killer", 'kill -KILL "$BUILDER"')
+    interrupted = "BUILDER=$$ CXX=killer exec stoker build-runtime"
+    user.run("bash", "-c", interrupted, status=-signal.SIGKILL)
+    with ThreadPoolExecutor() as pool:
+        commands = [tree / "bin/stoker" for tree in (venv, unpacked)]
+        logs = pool.map(lambda stoker: user.run(stoker, "build-runtime"), commands)
+    (copy,) = {Path(log.splitlines()[-1]) for log in logs}
+    assert list(copy.parent.iterdir()) == [copy]
+    assert len(outputs()) == len(set(outputs())) > 0
+
+
+def test_cmake_builds_a_deleted_runtime_again(user, venv, outputs):
+    (user.home / "CMakeLists.txt").write_text(PROJECT)
+    user.env["PATH"] += f":{prefix_of('packaging')}/bin"
+    user.run("cmake", "-B", "build", "-DCMAKE_CXX_COMPILER=g++")
+    first = outputs()
+    shutil.rmtree(user.home / "cache/stoker-runtimes")
+    assert f"command {venv}/bin/stoker" in user.run("cmake", "--build", "build")
+    assert len(outputs()) == 2 * len(first)
+
+
 def test_a_mismatch_that_cannot_be_mended_is_a_message(user, unpacked, libtorch, exported):
     stoker = unpacked / "bin/stoker"
     user.run(stoker, "compile", exported, "--arch", "sm_90", "-o", "m.stk")
@@ -30,6 +72,9 @@ def test_a_mismatch_that_cannot_be_mended_is_a_message(user, unpacked, libtorch,
     message = user.run(*verify, status=1, STOKER_TORCH=other, CXX="absent-compiler")
     assert "built for PyTorch 2.13.0" in message and "has 2.12.1" in message
     assert "absent-compiler: No such file" in message and "GCC 12 or newer" in message
+    message = user.run(*verify, status=1, STOKER_TORCH=other, XDG_CACHE_HOME="/dev/null")
+    assert "/dev/null/stoker-runtimes" in message and "XDG_CACHE_HOME" in message
+    assert "GCC" not in message
     assert "stoker build-runtime" in user.run(stoker, "doctor", STOKER_TORCH=other)
     assert "needs 2.11 or newer" in user.run(*verify, status=1, STOKER_TORCH=libtorch("2.9.1"))
     assert "has no lib/libtorch_cpu.so" in user.run(*verify, status=1, STOKER_TORCH=user.home)

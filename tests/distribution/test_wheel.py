@@ -1,6 +1,7 @@
 """The wheel, in a new virtual environment."""
 
 import json
+import sys
 
 SCRIPT = """\
 import hashlib, ssl, torch
@@ -31,3 +32,10 @@ def test_the_command_works_though_the_environment_is_not_active(user, venv, expo
     user.run(stoker, "verify", "model.stk", "--device", "sim")
     checks = json.loads(user.run(stoker, "doctor", "--json"))["checks"]
     assert {c["subject"] for c in checks if c["state"] == "ok"} >= {"NVRTC", "LibTorch"}
+
+
+def test_pips_target_is_refused_with_the_remedy(user, packages):
+    user.run("pip", "install", "--no-deps", "--no-compile", "--target=t", *packages.glob("*.whl"))
+    script = "import stoker; stoker.load('m.stk')"
+    message = user.run(sys.executable, "-c", script, status=1, PYTHONPATH="t", PATH="/usr/bin")
+    assert "use --prefix" in message

@@ -17,7 +17,7 @@ _BUILT_FOR = "lib/stoker/torch-version"
 
 
 def _candidates() -> Iterator[Path]:
-    # The tree's lib/python, an environment's site-packages, or the folder of `pip --target`.
+    # The tree's lib/python, or an environment's site-packages.
     yield from Path(__file__).resolve().parents
     # Where Bazel's rules_python and some Linux distributions put a wheel's data.
     yield Path(__file__).parents[2] / "data"
@@ -33,7 +33,8 @@ def _prefix() -> Path:
             return prefix
     raise Error(
         "cannot find the rest of Stoker.\n"
-        "Install its wheel, or put the bin folder of an installed Stoker on PATH."
+        "Install its wheel, or put the bin folder of an installed Stoker on PATH. "
+        "pip's --target drops a wheel's libraries, so use --prefix in its place."
     )
 
 
