@@ -7,7 +7,6 @@
 #include <ios>
 #include <string>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-std-namespace-modification,readability-identifier-naming)
 template void std::string::_M_replace_cold(char*, size_t, const char*, size_t, size_t);
 
 extern "C" [[noreturn]] void __cxa_call_terminate(void* exception) noexcept {
@@ -20,4 +19,3 @@ namespace std {
 void ios_base_library_init() {}
 }  // namespace std
 [[maybe_unused]] static const std::ios_base::Init kStandardStreams;
-// NOLINTEND(bugprone-reserved-identifier,bugprone-std-namespace-modification,readability-identifier-naming)

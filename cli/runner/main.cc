@@ -13,11 +13,13 @@ void add_commands(const Command& root) {
                       {run, verify, bench, [](const std::monostate&) { describe_libtorch(); }});
 }
 
+ExitStatus dispatch(int argc, char** argv) {
+  return run_command_line(argc, argv, add_commands) ? kDone : kWrongUsage;
+}
+
 }  // namespace
 }  // namespace stoker::cli
 
 int main(int argc, char** argv) {
-  using namespace stoker::cli;
-  return report_errors(
-      [&] { return run_command_line(argc, argv, add_commands) ? kDone : kWrongUsage; });
+  return stoker::cli::report_errors([&] { return stoker::cli::dispatch(argc, argv); });
 }

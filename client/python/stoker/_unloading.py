@@ -10,7 +10,7 @@ from stoker import _native
 
 def unload_with(owner: object, handle: int) -> None:
     # At exit the process frees everything, and CUDA may already be shutting down.
-    weakref.finalize(owner, _unload, handle).atexit = False  # type: ignore[misc]
+    weakref.finalize(owner, _unload, handle).atexit = False
 
 
 def _unload(handle: int) -> None:
