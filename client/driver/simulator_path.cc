@@ -18,8 +18,9 @@ fs::path simulator_path() {
   std::error_code ignored;
   const fs::path self = fs::weakly_canonical(artifact::own_file(), ignored);
   const fs::path here = self.parent_path();
-  // From lib/ and libexec/stoker/ of an installed tree, and from the runfiles of our own tests.
-  std::vector<fs::path> folders{here, here / "../../lib"};
+  // From lib/, bin/ and libexec/stoker/ of an installed tree, and from the runfiles of our own
+  // tests.
+  std::vector<fs::path> folders{here, here / "../lib", here / "../../lib"};
   if (const auto runfiles = artifact::path_variable("RUNFILES_DIR")) {
     folders.push_back(*runfiles / "_main/client/simulator");
   }
