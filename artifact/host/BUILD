@@ -3,6 +3,11 @@ load("//bazel/private:cc.bzl", "stoker_cc_library")
 package(default_visibility = ["//:__subpackages__"])
 
 stoker_cc_library(
+    name = "environment",
+    hdrs = ["environment.h"],
+)
+
+stoker_cc_library(
     name = "process",
     srcs = ["process.cc"],
     hdrs = ["process.h"],
@@ -13,7 +18,10 @@ stoker_cc_library(
     srcs = ["places.cc"],
     hdrs = ["places.h"],
     linkopts = ["-ldl"],
-    deps = [":process"],
+    deps = [
+        ":environment",
+        ":process",
+    ],
 )
 
 # For what is loaded into other people's processes.

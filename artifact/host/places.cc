@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstdlib>
 #include <sstream>
 
 #include "artifact/host/process.h"
@@ -38,12 +37,6 @@ const fs::path kOwnFile = [] {
 fs::path own_file() { return kOwnFile; }
 
 fs::path own_prefix() { return fs::weakly_canonical(kOwnFile).parent_path().parent_path(); }
-
-std::optional<fs::path> path_variable(const char* name) {
-  const char* const value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 std::vector<fs::path> loader_folders() {
   Dl_serinfo size;

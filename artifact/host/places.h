@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "artifact/host/environment.h"
+
 // Where Stoker is, and where it looks for what others have installed. No path is compiled in, so an
 // installed tree may move.
 namespace stoker::artifact {
@@ -13,9 +15,6 @@ std::filesystem::path own_file();
 
 // The top of the installed tree that holds `own_file()`.
 std::filesystem::path own_prefix();
-
-// The value of a variable, unless that is unset or empty.
-std::optional<std::filesystem::path> path_variable(const char* name);
 
 // Where the dynamic loader looks on our behalf: our run path, LD_LIBRARY_PATH and the system's.
 std::vector<std::filesystem::path> loader_folders();

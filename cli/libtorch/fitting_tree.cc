@@ -34,12 +34,8 @@ class FolderLock {
 };
 
 std::optional<fs::path> place_of_copy(const Recipe& recipe, const LibTorch& torch) {
-  std::optional<fs::path> cache = artifact::path_variable("XDG_CACHE_HOME");
-  if (!cache || cache->is_relative()) {
-    const std::optional<fs::path> home = artifact::path_variable("HOME");
-    if (!home) return std::nullopt;
-    cache = *home / ".cache";
-  }
+  const std::optional<fs::path> cache = artifact::user_cache_folder();
+  if (!cache) return std::nullopt;
   return *cache / "stoker-runtimes" / fmt::format("{}-torch-{}", recipe.identity(), torch.version);
 }
 

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 
 #include "artifact/file.h"
 #include "artifact/host/places.h"
@@ -26,8 +28,11 @@ constexpr const char* kCheckHeader = "include/stoker/libtorch_check.h";
 constexpr int kMostCompilers = 8;
 
 void run_compiler(Words arguments) {
-  const std::string compiler = artifact::path_variable("CXX").value_or("g++");
-  arguments.insert(arguments.begin(), compiler);
+  const std::string compiler = artifact::environment_variable("CXX").value_or("g++");
+  // As make does, let it be several words, such as "ccache g++".
+  std::istringstream words(compiler);
+  const Words command(std::istream_iterator<std::string>(words), {});
+  arguments.insert(arguments.begin(), command.begin(), command.end());
   const artifact::Outcome outcome = artifact::run_program(std::move(arguments));
   if (outcome.succeeded) return;
   throw Error(fmt::format("{}: {}", compiler, outcome.output.substr(0, 4000)));

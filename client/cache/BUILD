@@ -22,6 +22,7 @@ stoker_cc_library(
     deps = [
         ":server_client",
         "//artifact:cache",
+        "//artifact/host:environment",
         "//artifact/store:local_store",
         "//artifact/store:settings_text",
         "//artifact/store:signing",
@@ -43,6 +44,7 @@ stoker_cc_library(
     deps = [
         "//artifact:digest",
         "//artifact:error",
+        "//artifact/host:environment",
         "//artifact/store:authorities",
         "//artifact/store:batch",
         "//artifact/store:settings_text",

@@ -1,8 +1,8 @@
 #include "client/cache/open_cache.h"
 
-#include <cstdlib>
 #include <utility>
 
+#include "artifact/host/environment.h"
 #include "artifact/store/namespace_name.h"
 #include "artifact/store/settings_text.h"
 #include "client/cache/server_url.h"
@@ -11,25 +11,16 @@ namespace stoker::client {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::optional<std::string> variable(const char* name) {
-  const char* const value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
+using artifact::environment_variable;
 
 std::optional<fs::path> store_directory() {
-  if (const auto directory = variable("STOKER_CACHE_DIR")) return *directory;
-  // The XDG specification has a relative path ignored.
-  if (const auto base = variable("XDG_CACHE_HOME"); base && base->starts_with('/')) {
-    return fs::path(*base) / "stoker";
-  }
-  if (const auto home = variable("HOME")) return fs::path(*home) / ".cache" / "stoker";
+  if (const auto directory = environment_variable("STOKER_CACHE_DIR")) return *directory;
+  if (const auto base = artifact::user_cache_folder()) return *base / "stoker";
   return std::nullopt;
 }
 
 uint64_t store_limit() try {
-  const auto size = variable("STOKER_CACHE_SIZE");
+  const auto size = environment_variable("STOKER_CACHE_SIZE");
   return size ? artifact::parse_size(*size) : artifact::LocalStore::kDefaultMaxBytes;
 } catch (const UsageError& error) {
   throw UsageError(std::string("STOKER_CACHE_SIZE: ") + error.what());
@@ -44,17 +35,17 @@ std::optional<ServerUrl> url_of(const CacheSettings& settings) {
 
 // Any value but a plain no counts, so that a misspelt yes does not open the network.
 bool is_offline() {
-  const std::string value = variable("STOKER_OFFLINE").value_or("0");
+  const std::string value = environment_variable("STOKER_OFFLINE").value_or("0");
   return value != "0" && value != "false";
 }
 
 CacheSettings CacheSettings::from_environment(const std::optional<std::string>& url) {
   return {.directory = store_directory(),
-          .url = url ? url : variable("STOKER_CACHE_URL"),
-          .access = {.token_file = variable("STOKER_TOKEN_FILE").value_or(""),
-                     .ca_file = variable("STOKER_CA_FILE").value_or("")},
-          .signing_key = variable("STOKER_SIGNING_KEY").value_or(""),
-          .trusted_keys = variable("STOKER_TRUSTED_KEYS").value_or(""),
+          .url = url ? url : environment_variable("STOKER_CACHE_URL"),
+          .access = {.token_file = environment_variable("STOKER_TOKEN_FILE").value_or(""),
+                     .ca_file = environment_variable("STOKER_CA_FILE").value_or("")},
+          .signing_key = environment_variable("STOKER_SIGNING_KEY").value_or(""),
+          .trusted_keys = environment_variable("STOKER_TRUSTED_KEYS").value_or(""),
           .max_local_bytes = store_limit()};
 }
 

@@ -65,6 +65,7 @@ stoker_cc_binary(
         "//artifact:digest",
         "//artifact:error",
         "//artifact:file",
+        "//artifact/host:environment",
         "//artifact/host:older_libstdcxx",
         "//artifact/host:places",
         "//artifact/host:process",

@@ -31,10 +31,7 @@ constexpr std::chrono::hours kRecent{1};
 
 std::optional<fs::path> local_store() {
   if (const auto store = environment_variable("STOKER_CACHE_DIR")) return fs::absolute(*store);
-  if (const auto cache = environment_variable("XDG_CACHE_HOME"); cache && cache->starts_with('/')) {
-    return fs::path(*cache) / "stoker";
-  }
-  if (const auto home = environment_variable("HOME")) return fs::absolute(*home) / ".cache/stoker";
+  if (const auto cache = artifact::user_cache_folder()) return fs::absolute(*cache) / "stoker";
   return std::nullopt;
 }
 

@@ -1,17 +1,10 @@
 #include "client/simulator/settings.h"
 
-#include <cstdlib>
 #include <sstream>
 
 #include "client/simulator/fault.h"
 
 namespace stoker::client::simulator {
-
-std::optional<std::string> environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 std::optional<artifact::Architecture> posed_architecture() {
   const auto text = environment_variable("STOKER_SIM_ARCH");

@@ -5,12 +5,12 @@
 #include <string>
 
 #include "artifact/architecture.h"
+#include "artifact/host/environment.h"
 
 // The environment is read at each use, so that one test process can try several settings.
 namespace stoker::client::simulator {
 
-// Unset and empty are the same.
-std::optional<std::string> environment_variable(const char* name);
+using artifact::environment_variable;
 
 // $STOKER_SIM_ARCH.
 std::optional<artifact::Architecture> posed_architecture();

@@ -38,7 +38,7 @@ def outputs(user, libtorch):
     """Lists what a compiler wrote. It writes empty files, for tests of when there is a build."""
     script = 'while [ "$1" != -o ]; do shift; done; : >"$2"; echo "$2" >>"$HOME/outputs"'
     user.add_program("hollow", script)
-    user.env |= {"CXX": "hollow", "STOKER_TORCH": str(libtorch("2.12.1"))}
+    user.env |= {"CXX": "env hollow", "STOKER_TORCH": str(libtorch("2.12.1"))}
     return lambda: (user.home / "outputs").read_text().splitlines()
 
 
