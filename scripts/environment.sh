@@ -1,6 +1,9 @@
 # What the commands of ./dev share. Its environments live outside the checkout, where a second clone
 # finds them.
 
+# Or else an installation that failed inside $(...) would be marked as complete.
+shopt -s inherit_errexit
+
 state=${STOKER_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev}
 
 say() { printf '==> %s\n' "$*" >&2; }
