@@ -9,8 +9,10 @@ from stoker import _native
 
 
 def unload_with(owner: object, handle: int) -> None:
+    finalizer = weakref.finalize(owner, _unload, handle)
     # At exit the process frees everything, and CUDA may already be shutting down.
-    weakref.finalize(owner, _unload, handle).atexit = False
+    # mypy takes this property for a missing slot, but only when its cache is empty.
+    finalizer.atexit = False  # type: ignore[misc, unused-ignore]
 
 
 def _unload(handle: int) -> None:
