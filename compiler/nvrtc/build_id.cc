@@ -1,14 +1,16 @@
 #include "compiler/nvrtc/build_id.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
+#include <span>
 
 #include "artifact/digest.h"
 #include "artifact/file.h"
+#include "artifact/host/places.h"
 
 namespace stoker::compiler {
 namespace {
@@ -33,6 +35,31 @@ std::optional<std::string_view> find_in_notes(std::string_view notes) {
   return std::nullopt;
 }
 
+bool holds_this_code(const dl_phdr_info& module) {
+  static const char kAnchor = 0;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(&kAnchor) - module.dlpi_addr;
+  return std::any_of(module.dlpi_phdr, module.dlpi_phdr + module.dlpi_phnum, [&](auto& segment) {
+    return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_memsz;
+  });
+}
+
+// Not in our file, which an upgrade may have replaced since it was loaded.
+std::optional<std::string_view> find_in_memory() {
+  dl_phdr_info own{};
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t /*size*/, void* result) {
+        if (holds_this_code(*module)) *static_cast<dl_phdr_info*>(result) = *module;
+        return 0;
+      },
+      &own);
+  for (const Elf64_Phdr& segment : std::span(own.dlpi_phdr, own.dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const auto* const notes = reinterpret_cast<const char*>(own.dlpi_addr + segment.p_vaddr);
+    if (const auto id = find_in_notes({notes, segment.p_filesz})) return id;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string build_id(const std::filesystem::path& file) {
@@ -51,11 +78,8 @@ std::string build_id(const std::filesystem::path& file) {
 
 std::string own_build_id() {
   static const std::string id = [] {
-    static const char kAnchor = 0;
-    Dl_info info;
-    link_map* module = nullptr;
-    dladdr1(&kAnchor, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
-    return build_id(module && *module->l_name ? module->l_name : "/proc/self/exe");
+    const std::optional<std::string_view> loaded = find_in_memory();
+    return loaded ? artifact::to_hex(*loaded) : build_id(artifact::own_file());
   }();
   return id;
 }
