@@ -96,6 +96,7 @@ stoker_cc_library(
     name = "authorities",
     srcs = ["authorities.cc"],
     hdrs = ["authorities.h"],
+    implementation_deps = ["//artifact/host:environment"],
 )
 
 stoker_cc_library(

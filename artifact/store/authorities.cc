@@ -1,7 +1,8 @@
 #include "artifact/store/authorities.h"
 
 #include <array>
-#include <cstdlib>
+
+#include "artifact/host/environment.h"
 
 namespace stoker::artifact {
 namespace {
@@ -19,8 +20,8 @@ constexpr std::array kSystemBundles{
 Authorities::Authorities(const std::filesystem::path& ca_file, const std::filesystem::path& root)
     : file_(ca_file) {
   if (!file_.empty()) return;
-  if (const char* const file = std::getenv("SSL_CERT_FILE")) file_ = file;
-  if (const char* const folders = std::getenv("SSL_CERT_DIR")) folders_ = folders;
+  file_ = environment_variable("SSL_CERT_FILE").value_or("");
+  folders_ = environment_variable("SSL_CERT_DIR").value_or("");
   if (!file_.empty() || !folders_.empty()) return;
   for (const char* const bundle : kSystemBundles) {
     if (std::error_code unreadable; !is_regular_file(root / bundle, unreadable)) continue;

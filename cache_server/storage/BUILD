@@ -67,6 +67,7 @@ stoker_cc_library(
     deps = [
         ":storage",
         "//artifact:error",
+        "//artifact/host:environment",
         "//artifact/store:authorities",
         "//artifact/store:settings_text",
         "//artifact/store:store_directory",

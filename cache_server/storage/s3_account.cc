@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <filesystem>
 #include <vector>
 
 #include "artifact/error.h"
+#include "artifact/host/environment.h"
 #include "artifact/store/settings_text.h"
 
 namespace stoker::cache_server {
@@ -14,7 +14,7 @@ namespace {
 
 std::string first_variable(std::initializer_list<const char*> names, std::string otherwise = "") {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+    if (const auto value = artifact::environment_variable(name)) return *value;
   }
   return otherwise;
 }

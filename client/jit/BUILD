@@ -40,6 +40,7 @@ stoker_cc_library(
     deps = [
         ":core",
         ":headers",
+        "//artifact/host:environment",
         "//client/cache",
         "//client/runtime",
         "//compiler",

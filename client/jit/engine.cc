@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "artifact/host/environment.h"
 #include "client/cache/open_cache.h"
 #include "client/jit/generalizer.h"
 #include "client/runtime/instance.h"
@@ -93,10 +93,9 @@ void refuse_gradients(std::span<const Value> inputs, size_t given) {
 
 struct Engine::State {
   explicit State(const JitOptions& options) {
-    const char* simulated = std::getenv("STOKER_SIM_ARCH");
+    const std::string pose = artifact::environment_variable("STOKER_SIM_ARCH").value_or("sm_90");
     const auto backend = client::Backend::open(
-        options.device, {.architectures = {artifact::parse_architecture(
-                             simulated && *simulated ? simulated : "sm_90")}});
+        options.device, {.architectures = {artifact::parse_architecture(pose)}});
     const client::ComputeCapability capability = backend->device().capability();
     architecture.number = capability.major * 10 + capability.minor;
     device = backend->torch_device();

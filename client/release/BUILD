@@ -51,7 +51,10 @@ stoker_cc_library(
     name = "open_model",
     srcs = ["open_model.cc"],
     hdrs = ["open_model.h"],
-    implementation_deps = [":release"],
+    implementation_deps = [
+        ":release",
+        "//artifact/host:environment",
+    ],
     deps = ["//artifact:bundle"],
 )
 

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstdlib>
 #include <ranges>
 
+#include "artifact/host/environment.h"
 #include "client/driver/driver.h"
 #include "client/release/fetcher.h"
 #include "client/release/gpus.h"
@@ -41,9 +41,9 @@ artifact::ReleaseReference resolved(const artifact::ReleaseReference& reference,
 // Empty if any image will do.
 std::vector<Gpu> gpus_behind(std::string_view device) {
   device = device.substr(0, device.find(':'));
+  if (device.empty()) return {};
   // Unless it is told otherwise, the simulator poses as whatever the bundle was built for.
-  const char* const pose = std::getenv("STOKER_SIM_ARCH");
-  if (device.empty() || (device == "sim" && (pose == nullptr || *pose == '\0'))) return {};
+  if (device == "sim" && !artifact::environment_variable("STOKER_SIM_ARCH")) return {};
   if (device == "cuda") Driver::cuda();  // Its error says what to do without a driver.
   return find_gpus(device).gpus;
 }

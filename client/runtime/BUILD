@@ -130,6 +130,7 @@ stoker_cc_library(
     ],
     data = ["//client/simulator:libstoker_sim.so"],
     implementation_deps = [
+        "//artifact/host:environment",
         "//artifact/host:older_libstdcxx",
         "//client/release:open_model",
     ],

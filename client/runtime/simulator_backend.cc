@@ -3,12 +3,12 @@
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <deque>
 #include <exception>
 #include <mutex>
 #include <utility>
 
+#include "artifact/host/environment.h"
 #include "client/driver/graph.h"
 #include "client/driver/simulator.h"
 #include "client/runtime/backend.h"
@@ -124,8 +124,7 @@ at::Tensor in_another_layout(const at::Tensor& tensor) {
 class SimulatorBackend final : public Backend {
  public:
   explicit SimulatorBackend(Device device) : Backend(std::move(device), c10::kCPU) {
-    const char* setting = std::getenv("STOKER_SIM_VARY_LAYOUTS");
-    vary_layouts_ = setting && std::string_view(setting) == "1";
+    vary_layouts_ = artifact::environment_variable("STOKER_SIM_VARY_LAYOUTS") == "1";
   }
 
   bool simulated() const override { return true; }
