@@ -5,6 +5,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <cstring>
+#include <exception>
 #include <utility>
 #include <vector>
 
@@ -196,10 +197,21 @@ class Connection {
 
   awaitable<void> on_worker(std::function<void()> action) {
     stream_.clear_deadline();
-    co_await asio::co_spawn(site_.workers, call(action), asio::use_awaitable);
+    std::exception_ptr failure;
+    co_await asio::co_spawn(site_.workers, call(action, failure), asio::use_awaitable);
+    if (failure) std::rethrow_exception(failure);
   }
 
-  static awaitable<void> call(const std::function<void()>& action) { co_return action(); }
+  // If Asio carried the exception, both threads would own it, through a count in libstdc++ that
+  // ThreadSanitizer cannot see.
+  static awaitable<void> call(const std::function<void()>& action, std::exception_ptr& failure) {
+    try {
+      action();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    co_return;
+  }
 
   // Counts `bytes` as this connection's share of the memory, and returns the server's total.
   uint64_t hold(uint64_t bytes) {

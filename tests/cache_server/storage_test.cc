@@ -161,7 +161,9 @@ TEST_F(StorageTest, EightWritersOfOneItemAllSucceed) {
 TEST_F(StorageTest, EvictionTakesTheLeastRecentlyUsedAndNoPin) {
   for (const char* word : {"a", "b", "c", "d", "e"}) {
     put(word, test::noise(kLarge));
-    if (word == std::string("a")) ASSERT_TRUE(pin(*storage_, "test/p", {name("a")}));
+    if (word == std::string("a")) {
+      ASSERT_TRUE(pin(*storage_, "test/p", {name("a")}));
+    }
     if (word == std::string("c")) get("c");
   }
   const uint64_t each = used() / 5;
