@@ -150,3 +150,9 @@ def test_gelu_is_within_rounding_of_the_exact_value(tmp_path):
     x = torch.cat([torch.linspace(-10, 10, 200_001), far, -far, torch.logspace(-38, 0, 999)])
     result = fused(F.gelu, tmp_path, x).check(x)
     torch.testing.assert_close(result.double(), F.gelu(x.double()), rtol=2e-7, atol=6e-8)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_gelu_is_zero_far_below_zero_as_in_eager(tmp_path, dtype):
+    x = torch.linspace(-30, -9, 64, dtype=dtype)
+    assert (fused(F.gelu, tmp_path, x).check(x) == 0).all()

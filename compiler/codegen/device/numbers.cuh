@@ -71,11 +71,12 @@ DEVICE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
-DEVICE double normal_cdf(double x) { return 0.5 * erfc(x * -0.70710678118654752); }
+// Eager's formula, which cancels to zero far below the mean, where `erfc` would not.
+DEVICE double normal_cdf(double x) { return 0.5 * (1 + erf(x * 0.70710678118654752)); }
 
 // With `erf`, GELU over a half type takes as long to compute as to load. This takes under half the
 // instructions: a minimax fit to the logarithm of the tail, which is within 5e-8 of the tail itself
-// and keeps falling beyond the fitted range.
+// and keeps falling beyond the fitted range. Below -6, eager's formula has cancelled to zero.
 DEVICE float normal_cdf(float x) {
   const float a = fabs(x);
   float exponent = fmaf(-2.33493734e-06f, a, 3.37376696e-05f);
@@ -86,7 +87,7 @@ DEVICE float normal_cdf(float x) {
   exponent = fmaf(exponent, a, -4.59198266e-01f);
   exponent = fmaf(exponent, a, -1.15110600e+00f);
   const float tail = exp2(fmaf(exponent, a, -1.0f));
-  return x < 0 ? tail : 1 - tail;
+  return x < -6 ? 0 : x < 0 ? tail : 1 - tail;
 }
 
 // The quotient that goes with the remainder, which floor(a / b) is not once a / b has rounded.
